@@ -1,0 +1,65 @@
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from skpmg.crf import CountCosts, alpha_expansion, energy
+
+
+def random_model(seed, n=7, n_labels=3):
+    """Odd seeds have whole-number costs, and so ties; the next two bits add the optional terms."""
+    rng = np.random.default_rng(seed)
+
+    def draw(high, *shape):
+        values = rng.uniform(0, high, shape)
+        return values.round() if seed & 1 else values
+
+    edges = rng.integers(n, size=(2 * n, 2))
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    model = {"unary": draw(8, n, n_labels) - 3, "edges": edges, "weights": draw(1.5, len(edges))}
+    if seed & 2:
+        model |= {"label_costs": draw(5, n_labels), "members": rng.random(n) < 0.7}
+    if seed & 4:
+        counts = draw(2, n, 3) * (rng.random((n, 3)) < 0.6)
+        model["count_costs"] = CountCosts(counts, draw(4, n_labels, 3, 2), draw(1, n_labels, 3, 2))
+    return model
+
+
+def naive_energy(labels, unary, edges, weights, label_costs=None, members=None, count_costs=None):
+    total = sum(unary[p, label] for p, label in enumerate(labels))
+    total += sum(w for (p, q), w in zip(edges, weights, strict=True) if labels[p] != labels[q])
+    if label_costs is not None:
+        total += sum(label_costs[label] for label in set(labels[members]))
+    if count_costs is not None:
+        for label, (caps, costs) in enumerate(zip(*count_costs[1:], strict=True)):
+            histogram = count_costs.counts[labels == label].sum(axis=0)
+            total += (costs * np.minimum(histogram[:, None], caps)).sum()
+    return total
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_no_expansion_improves_the_result(seed):
+    model = random_model(seed)
+    init = np.random.default_rng(seed).integers(3, size=7)
+    labels = alpha_expansion(**model, init=init)
+    reached = naive_energy(labels, **model)
+    assert energy(labels, **model) == pytest.approx(reached)
+    assert reached <= naive_energy(init, **model)
+    for alpha, switched in itertools.product(range(3), itertools.product([0, 1], repeat=7)):
+        assert naive_energy(np.where(switched, alpha, labels), **model) >= reached - 1e-9
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_two_labels_reach_the_global_minimum(seed):
+    model = random_model(seed, n_labels=2)
+    lowest = min(naive_energy(np.array(x), **model) for x in itertools.product([0, 1], repeat=7))
+    assert naive_energy(alpha_expansion(**model), **model) == pytest.approx(lowest)
+
+
+def test_sparse_counts_equal_dense_counts():
+    model = random_model(6, n=60)
+    dense = alpha_expansion(**model)
+    terms = model["count_costs"]
+    model["count_costs"] = terms._replace(counts=scipy.sparse.coo_array(terms.counts))
+    np.testing.assert_array_equal(alpha_expansion(**model), dense)
