@@ -29,10 +29,12 @@ def check_reals(name: str, values: ArrayLike, *, non_negative: bool = False) -> 
             found = high if low >= -LARGEST_VALUE else low
             raise ValueError(
                 f"{name} must be finite and at most {LARGEST_VALUE:g} in size, but holds {found}. "
-                "Clip the values; a large finite cost forbids a choice."
+                "Replace such values with finite ones; as a cost, 1e9 forbids a choice."
             )
         if non_negative and low < 0:
-            raise ValueError(f"{name} must be >= 0 for a graph cut, but holds {low:g}.")
+            raise ValueError(
+                f"{name} must be >= 0 for a graph cut, but holds {low:g}. Clip the values at 0."
+            )
     return array
 
 
@@ -104,9 +106,7 @@ def check_count(name: str, value: object) -> None:
         raise ValueError(f"{name} must be an integer >= 1, got {value!r}.")
 
 
-def check_stopping(max_cycles: int | None, tol: float) -> None:
-    """Check the stopping rules of α-expansion."""
+def check_max_cycles(max_cycles: int | None) -> None:
+    """Refuse anything but a positive integer or None."""
     if max_cycles is not None:
         check_count("max_cycles", max_cycles)
-    if not isinstance(tol, numbers.Real) or not 0 <= tol < 1:
-        raise ValueError(f"tol must be a number from 0 up to but excluding 1, got {tol!r}.")

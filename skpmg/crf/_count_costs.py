@@ -210,7 +210,8 @@ def add_count_terms(
         for slot in range(start[p], start[p + 1]):
             b = bins[slot]
             rise[v] += amount[slot] * (slope[alpha, b] - slope[labels[p], b])
-            for label in (np.int64(alpha), np.int64(labels[p])):
+            for end in range(2):
+                label = labels[p] if end else alpha
                 for extra in range(first[label * n_bins + b], first[label * n_bins + b + 1]):
                     tail[n_arcs] = extra if label == alpha else v
                     head[n_arcs] = v if label == alpha else extra

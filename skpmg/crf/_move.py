@@ -23,6 +23,21 @@ class Network(NamedTuple):
     backward: np.ndarray
 
 
+class Scratch(NamedTuple):
+    """Room for choosing a move's ``nodes``. ``vertex`` numbers them, and is -1 for all others."""
+
+    nodes: np.ndarray
+    vertex: np.ndarray
+    margin: np.ndarray
+    dropped: np.ndarray
+
+
+def empty_scratch(n_nodes: int) -> Scratch:
+    """Allocate the room that all moves on a graph share."""
+    nodes, dropped = np.empty((2, n_nodes), np.uint32)
+    return Scratch(nodes, np.full(n_nodes, -1, np.int32), np.empty(n_nodes), dropped)
+
+
 def empty_network(n_vertices: int, n_arcs: int) -> Network:
     """Allocate a network that is filled anew for each move."""
     return Network(
@@ -41,39 +56,51 @@ def select_nodes(
     labels: np.ndarray,
     graph: Graph,
     reach: np.ndarray,
-    nodes: np.ndarray,
-    vertex: np.ndarray,
-    margin: np.ndarray,
+    window: np.ndarray,
+    scratch: Scratch,
 ) -> int:
-    """List in ``nodes`` all that might switch, and number them in ``vertex`` (others are -1).
+    """List in ``scratch.nodes`` those of the distinct nodes in ``window`` that might switch.
 
     A node provably keeps its label if its unary rises by more than it could gain from the rest of
     the energy, which is at most ``reach``. Each such node lowers what its neighbours can gain.
     """
-    start, neighbor, weight = graph
+    start, neighbor, weight, _ = graph
+    nodes, vertex, margin, dropped = scratch
+    n_open = 0
+    for p in window:
+        margin[p] = np.float64(unary[p, alpha]) - unary[p, labels[p]] - reach[p]
+        if margin[p] < 0 and labels[p] != alpha:
+            vertex[p] = 0
+            nodes[n_open] = p
+            n_open += 1
+    # From the open side, so that the nodes outside the window cost no time.
     n_dropped = 0
-    for p in range(len(labels)):
-        vertex[p] = -1
-        if labels[p] != alpha:
-            margin[p] = np.float64(unary[p, alpha]) - unary[p, labels[p]] - reach[p]
-            if margin[p] < 0:
-                vertex[p] = 0
-            else:
-                nodes[n_dropped] = p
-                n_dropped += 1
+    for i in range(n_open):
+        p = nodes[i]
+        total = margin[p]
+        for slot in range(start[p], start[p + 1]):
+            q = neighbor[slot]
+            fixed = (vertex[q] < 0) & (labels[q] != alpha)
+            total += weight[slot] * (fixed * (1 + (labels[q] == labels[p])))
+        margin[p] = total
+        dropped[n_dropped] = p
+        n_dropped += total >= 0
+    for i in range(n_dropped):
+        vertex[dropped[i]] = -1
     while n_dropped:
         n_dropped -= 1
-        p = nodes[n_dropped]
+        p = dropped[n_dropped]
         for slot in range(start[p], start[p + 1]):
             q = neighbor[slot]
             if vertex[q] == 0:
-                margin[q] += weight[slot] * (2 if labels[q] == labels[p] else 1)
+                margin[q] += weight[slot] * (1 + (labels[q] == labels[p]))
                 if margin[q] >= 0:
                     vertex[q] = -1
-                    nodes[n_dropped] = q
+                    dropped[n_dropped] = q
                     n_dropped += 1
     n_nodes = 0
-    for p in range(len(labels)):
+    for i in range(n_open):
+        p = nodes[i]
         if vertex[p] == 0:
             vertex[p] = n_nodes
             nodes[n_nodes] = p
@@ -92,12 +119,13 @@ def add_potts_terms(
     network: Network,
 ) -> int:
     """Write the unary and pairwise terms of ``nodes``, and return the number of arcs."""
-    start, neighbor, weight = graph
+    start, neighbor, weight, _ = graph
     rise, tail, head, forward, backward = network
     n_arcs = 0
     for v in range(len(nodes)):
         p = nodes[v]
         total = np.float64(unary[p, alpha]) - unary[p, labels[p]]
+        size = abs(total)
         for slot in range(start[p], start[p + 1]):
             q = neighbor[slot]
             w = weight[slot]
@@ -106,6 +134,7 @@ def add_potts_terms(
                     # The edge is saved only if both switch: half each, taken back if they part.
                     w *= 0.5
                     total -= w
+                    size += w
                 if vertex[q] > v:
                     tail[n_arcs] = v
                     head[n_arcs] = vertex[q]
@@ -114,9 +143,11 @@ def add_potts_terms(
                     n_arcs += 1
             elif labels[q] == alpha:
                 total -= w
+                size += w
             elif labels[q] == labels[p]:
                 total += w
-        rise[v] = total
+        # Rounding must never make a tie look like a gain, or moves could go round for ever.
+        rise[v] = total + 1e-14 * size
     return n_arcs
 
 

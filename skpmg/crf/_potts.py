@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skpmg.crf._checks import (
-    check_count,
     check_edges,
     check_labels,
+    check_max_cycles,
     check_reals,
     check_shape,
     check_unary,
 )
 from skpmg.crf._count_costs import CountCosts, check_count_terms, count_energy
-from skpmg.crf._expansion import expand
+from skpmg.crf._expansion import Expansion
 from skpmg.crf._graph import build_graph
 
 
@@ -29,8 +29,9 @@ def alpha_expansion(
 ) -> np.ndarray:
     """Minimise a Potts energy on a graph by α-expansion.
 
-    Every move is solved exactly, so no single expansion improves the result, and its energy is
-    never above that of ``init``.
+    Every move is solved exactly, so the energy never rises above that of ``init``, and unless
+    ``max_cycles`` ends the search, no single expansion improves the result. With two labels the
+    result is the global minimum.
 
     Parameters
     ----------
@@ -63,10 +64,9 @@ def alpha_expansion(
     """
     unary, edges, weights = _check_model(unary, edges, weights)
     terms = check_count_terms(unary, label_costs, members, count_costs)
-    if max_cycles is not None:
-        check_count("max_cycles", max_cycles)
+    check_max_cycles(max_cycles)
     labels = check_labels("init", unary.argmin(axis=1) if init is None else init, unary)
-    expand(unary, build_graph(len(unary), edges, weights), labels, terms, max_cycles)
+    Expansion(unary, build_graph(len(unary), edges, weights), labels, terms).run(max_cycles)
     return labels
 
 

@@ -5,6 +5,9 @@ import pytest
 import scipy.sparse
 
 from skpmg.crf import CountCosts, alpha_expansion, energy
+from skpmg.crf._count_costs import check_count_terms
+from skpmg.crf._expansion import Expansion
+from skpmg.crf._graph import build_graph
 
 
 def random_model(seed, n=7, n_labels=3):
@@ -63,3 +66,54 @@ def test_sparse_counts_equal_dense_counts():
     terms = model["count_costs"]
     model["count_costs"] = terms._replace(counts=scipy.sparse.coo_array(terms.counts))
     np.testing.assert_array_equal(alpha_expansion(**model), dense)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_each_move_is_the_best_within_its_window(seed):
+    model, rng = random_model(seed), np.random.default_rng(seed)
+    labels = rng.integers(3, size=7, dtype=np.int32)
+    optional = [model.get(name) for name in ("label_costs", "members", "count_costs")]
+    graph = build_graph(7, model["edges"].astype(np.int32), model["weights"])
+    terms = check_count_terms(model["unary"], *optional)
+    expansion = Expansion(model["unary"], graph, labels, terms)
+    for alpha, size in zip(rng.integers(3, size=5).tolist(), [3, 7, 5, 7, 7], strict=True):
+        window = rng.permutation(7)[:size].astype(np.uint32)
+        lowest = np.inf
+        for switched in itertools.product([False, True], repeat=size):
+            moved = labels.copy()
+            moved[window[list(switched)]] = alpha
+            lowest = min(lowest, naive_energy(moved, **model))
+        expansion.move(alpha, window)
+        assert naive_energy(labels, **model) == pytest.approx(lowest)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_energy_never_rises_from_cycle_to_cycle(seed):
+    model = random_model(seed, n=200, n_labels=6)
+    model["weights"] *= 2
+    init = np.random.default_rng(seed).integers(6, size=200)
+    results = [alpha_expansion(**model, init=init, max_cycles=n) for n in (1, 2, 3, None)]
+    energies = [energy(labels, **model) for labels in [init, *results]]
+    assert energies == sorted(energies, reverse=True)
+    np.testing.assert_array_equal(
+        alpha_expansion(**model, init=results[0], max_cycles=1), results[1]
+    )
+
+
+def test_only_members_pay_label_costs():
+    model = [[[0, 1], [0, 1], [9, 0]], [], []]
+    assert alpha_expansion(*model, label_costs=[5, 0]).tolist() == [1, 1, 1]
+    members = [False, True, True]
+    assert alpha_expansion(*model, label_costs=[5, 0], members=members).tolist() == [0, 1, 1]
+
+
+def test_ties_hidden_by_rounding_change_nothing():
+    # Node 0 is torn between 0.1 + 0.2 and 0.3.
+    unary, edges = [[0, 0], [0, 9], [0, 9], [9, 0]], [[0, 1], [0, 2], [0, 3]]
+    for init in ([0, 0, 0, 1], [1, 0, 0, 1]):
+        assert alpha_expansion(unary, edges, [0.1, 0.2, 0.3], init=init).tolist() == init
+
+
+def test_no_nodes_and_one_label():
+    assert alpha_expansion(np.zeros((0, 3)), [], []).shape == (0,)
+    assert alpha_expansion([[1], [2]], [[0, 1]], [1]).tolist() == [0, 0]
