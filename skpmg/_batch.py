@@ -1,7 +1,9 @@
 """Label any number of images in bounded memory."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence, Sized
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from functools import partial
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -12,32 +14,42 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .inputs import LabelCodec, check_images, describe, is_one_image
-from .inputs._folders import list_files
-from .inputs._sources import is_path
+from skpmg.inputs import LabelCodec, check_images, describe, is_one_image
+from skpmg.inputs._folders import list_files
+from skpmg.inputs._sources import is_path
 
+_METHODS = ("predict", "predict_proba", "predict_uncertainty")
+_BATCH_SIZE = 16
 _N_RESUME_CHECKS = 5
+_N_CAUSES_SHOWN = 20
 _BAD_IMAGE = (ValueError, OSError)
+
+_Predict = Callable[[Any], Any]
 
 
 def find_label_codec(estimator: Any) -> LabelCodec:
     """Return the codec of the predictor inside any pipelines, searches and frozen estimators."""
-    if isinstance(estimator, Pipeline):
-        return find_label_codec(estimator[-1])
-    if isinstance(estimator, FrozenEstimator):
-        return find_label_codec(estimator.estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return find_label_codec(estimator.best_estimator_)
-    if not hasattr(estimator, "label_codec_"):
-        raise NotFittedError(
-            f"This {type(estimator).__name__} is not a fitted skpmg predictor, a pipeline that "
-            "ends in one, or a search with a refitted one. Call fit first."
-        )
-    return estimator.label_codec_
+    return _steps(estimator)[-1].label_codec_
+
+
+def predict_at(
+    estimator: Any, X: Any, positions: Sequence[int], method: str = "predict"
+) -> Iterator[np.ndarray]:
+    """Yield the predictions for some of the images of `X`, a batch at a time."""
+    predict = _find_method(estimator, method)
+    images = X if isinstance(X, np.ndarray) else list(X)
+    for batch in _batches(positions, _BATCH_SIZE):
+        chosen = images[batch] if isinstance(images, np.ndarray) else [images[i] for i in batch]
+        yield from _predict_batch(predict, chosen, batch)
 
 
 def iter_predict(
-    estimator: Any, X: Any, *, method: str = "predict", batch_size: int = 16, verbose: bool = False
+    estimator: Any,
+    X: Any,
+    *,
+    method: str = "predict",
+    batch_size: int = _BATCH_SIZE,
+    verbose: bool = False,
 ) -> Iterator[np.ndarray]:
     """Yield one prediction per image, in order, holding only one batch at a time.
 
@@ -66,25 +78,19 @@ def iter_predict(
     >>> [labels.shape for labels in iter_predict(model, X[4:])]
     [(48, 64), (48, 64)]
     """
-    if method not in ("predict", "predict_proba", "predict_uncertainty"):
-        raise ValueError(
-            f'method must be "predict", "predict_proba" or "predict_uncertainty"; got {method!r}.'
-        )
     _check_batch_size(batch_size)
-    predict = getattr(estimator, method)
+    predict = _find_method(estimator, method)
     images = _images_in(X) if _is_folder(X) else X
     if is_one_image(images):
         check_images(images)  # raises, saying what to pass
 
     def predictions() -> Iterator[np.ndarray]:
         with _progress(len(images) if isinstance(images, Sized) else None, verbose) as bar:
-            for number, batch in enumerate(_batches(images, batch_size)):
-                try:
-                    results = predict(batch)
-                except _BAD_IMAGE as error:
-                    if number:
-                        error.add_note(f"Here image 0 is image {number * batch_size} of X.")
-                    raise
+            for numbered in _batches(enumerate(images), batch_size):
+                positions, batch = map(list, zip(*numbered, strict=True))
+                # A pipeline's first step may rely on getting a stack.
+                chosen = images[positions] if isinstance(images, np.ndarray) else batch
+                results = _predict_batch(predict, chosen, positions)
                 bar.update(len(batch))
                 yield from results
 
@@ -96,8 +102,9 @@ def predict_to_folder(
     X: Any,
     folder: str | os.PathLike,
     *,
+    method: str = "predict",
     overwrite: bool = False,
-    batch_size: int = 16,
+    batch_size: int = _BATCH_SIZE,
     verbose: bool = True,
 ) -> list[Path]:
     """Write a mask for each image, in the form of the training masks.
@@ -111,6 +118,8 @@ def predict_to_folder(
     X : sequence of images, or a folder of them
     folder : path
         Made if need be.
+    method : {"predict", "predict_proba", "predict_uncertainty"}
+        The last two write float32 TIFF files, with one band per class or a single one.
     overwrite : bool
         Replace masks that exist. By default they are kept, after a check on a few of them that
         they are this estimator's. An input is never replaced.
@@ -141,35 +150,121 @@ def predict_to_folder(
     ['000000.png', '000001.png']
     """
     _check_batch_size(batch_size)
-    codec, folder = find_label_codec(estimator), Path(folder)
+    predict, folder = _find_method(estimator, method), Path(folder)
+    form = _LabelMaps(find_label_codec(estimator)) if method == "predict" else _FloatMaps()
     if _is_folder(X):
         root = Path(X).absolute()
         images: list[Any] = _images_in(root, without=folder)
     else:
         images = check_images(list(X) if isinstance(X, Iterator) else X)
         root = None
-    targets = [folder / f"{name}{codec.suffix}" for name in _mask_names(images, root)]
+    targets = [folder / f"{name}{form.suffix}" for name in _mask_names(images, root)]
     _check_targets(images, targets)
     finished = set() if overwrite else {i for i, target in enumerate(targets) if target.exists()}
-    _check_finished(estimator, codec, [(images[i], targets[i]) for i in sorted(finished)])
+    _check_finished(predict, form, [(images[i], targets[i]) for i in sorted(finished)])
 
-    failures = {}
+    failures = []
     with _progress(len(images), verbose, initial=len(finished)) as bar:
         for batch in _batches((i for i in range(len(images)) if i not in finished), batch_size):
-            results = _predict_or_fail(estimator, [images[index] for index in batch])
+            results = _predict_or_fail(predict, [images[index] for index in batch])
             for index, result in zip(batch, results, strict=True):
                 if isinstance(result, str):
-                    failures[describe(images[index], index)] = result
+                    failures.append((describe(images[index], index), result))
                 else:
-                    _write_whole(codec, targets[index], result)
+                    _write_whole(form, targets[index], result)
             bar.update(len(batch))
     if failures:
-        causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
         raise ValueError(
             f"{len(failures)} of {len(images)} images could not be labelled; the masks of the "
-            f"others are in {folder}. Repair or remove these and call again:{causes}"
+            f"others are in {folder}. Repair or remove these and call again:{_listing(failures)}"
         )
     return targets
+
+
+class _LabelMaps:
+    """Files of predicted labels."""
+
+    def __init__(self, codec: LabelCodec) -> None:
+        self.codec, self.suffix, self.write = codec, codec.suffix, codec.write
+
+    def holds(self, path: Path, labels: np.ndarray) -> bool:
+        expected = np.where(labels == self.codec.ignore_label, -1, labels.astype(np.int64))
+        return np.array_equal(self.codec.read(path, str(path)), expected)
+
+
+class _FloatMaps:
+    """Files of probabilities or uncertainties."""
+
+    suffix = ".tif"
+
+    def write(self, path: Path, values: np.ndarray) -> None:
+        import tifffile
+
+        bands = "contig" if values.ndim == 3 and values.shape[2] > 1 else None
+        tifffile.imwrite(
+            path, values.astype(np.float32), photometric="minisblack", planarconfig=bands
+        )
+
+    def holds(self, path: Path, values: np.ndarray) -> bool:
+        import tifffile
+
+        stored = tifffile.imread(path)
+        return stored.shape == values.shape and np.allclose(stored, values, atol=1e-5)
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """Return the transformers that images pass through, and last the predictor itself."""
+    *transformers, predictor = _flatten(estimator)
+    if not hasattr(predictor, "label_codec_"):
+        raise NotFittedError(
+            f"This {type(predictor).__name__} is not a fitted skpmg predictor, a pipeline that "
+            "ends in one, or a search with a refitted one. Call fit first."
+        )
+    return [*transformers, predictor]
+
+
+def _flatten(estimator: Any) -> list[Any]:
+    if isinstance(estimator, Pipeline):
+        *earlier, last = (step for _, step in estimator.steps)
+        return [step for step in earlier if step not in (None, "passthrough")] + _flatten(last)
+    if isinstance(estimator, FrozenEstimator):
+        return _flatten(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return _flatten(estimator.best_estimator_)
+    return [estimator]
+
+
+def _find_method(estimator: Any, method: str) -> _Predict:
+    """Return the method as a function of images, even one that pipelines do not forward."""
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {list(_METHODS)}; got {method!r}.")
+    *transformers, predictor = _steps(estimator)
+    return partial(_call_after, transformers, getattr(predictor, method))
+
+
+def _call_after(transformers: list[Any], predict: _Predict, images: Any) -> Any:
+    for transformer in transformers:
+        images = transformer.transform(images)
+    return predict(images)
+
+
+def _predict_batch(predict: _Predict, images: Any, positions: list[int]) -> Any:
+    try:
+        return predict(images)
+    except _BAD_IMAGE as error:
+        found = re.search(r"\bimage (\d+)\b", str(error))
+        if found and (index := int(found[1])) < len(positions) and positions[index] != index:
+            error.add_note(f"That is image {positions[index]} of X.")
+        raise
+
+
+def _listing(failures: list[tuple[str, str]]) -> str:
+    # An image that is predicted alone is "image 0" to the estimator.
+    lines = [
+        f"{name}: {cause.replace('image 0 ', 'it ')}" if number < _N_CAUSES_SHOWN else name
+        for number, (name, cause) in enumerate(failures)
+    ]
+    return "".join(f"\n  {line}" for line in lines)
 
 
 def _is_folder(X: Any) -> bool:
@@ -177,6 +272,11 @@ def _is_folder(X: Any) -> bool:
 
 
 def _images_in(folder: Any, without: Path | None = None) -> list[Path]:
+    if without is not None and Path(folder).resolve() == without.resolve():
+        raise ValueError(
+            f"{without} is the folder of the input images, where masks would overwrite them or be "
+            "taken for images. Pass another folder, or a subfolder."
+        )
     images = list_files(Path(folder))
     if without is not None and Path(folder).resolve() in without.resolve().parents:
         images = [path for path in images if without.resolve() not in path.resolve().parents]
@@ -237,13 +337,17 @@ def _file_identity(path: Any) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _check_finished(estimator: Any, codec: LabelCodec, pairs: list[tuple[Any, Path]]) -> None:
+def _check_finished(
+    predict: _Predict, form: _LabelMaps | _FloatMaps, pairs: list[tuple[Any, Path]]
+) -> None:
     """Refuse to resume from masks that another model, or other images, gave."""
 
     def differs(image: Any, target: Path) -> bool:
-        (labels,) = _predict_or_fail(estimator, [image])
+        (result,) = _predict_or_fail(predict, [image])
+        if isinstance(result, str):
+            return False  # an image that has since become unreadable says nothing
         try:
-            return not np.array_equal(codec.read(target, str(target)), labels)
+            return not form.holds(target, result)
         except ValueError:
             return True
 
@@ -263,21 +367,21 @@ def _check_finished(estimator: Any, codec: LabelCodec, pairs: list[tuple[Any, Pa
         )
 
 
-def _predict_or_fail(estimator: Any, images: list[Any]) -> list[Any]:
+def _predict_or_fail(predict: _Predict, images: list[Any]) -> list[Any]:
     """Return a label map for each image, or the cause of its failure as text."""
     try:
-        return list(estimator.predict(images))
+        return list(predict(images))
     except _BAD_IMAGE as error:
         if len(images) == 1:
             return [str(error)]
-    return [_predict_or_fail(estimator, [image])[0] for image in images]
+    return [_predict_or_fail(predict, [image])[0] for image in images]
 
 
-def _write_whole(codec: LabelCodec, target: Path, labels: np.ndarray) -> None:
+def _write_whole(form: _LabelMaps | _FloatMaps, target: Path, result: np.ndarray) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{os.getpid()}.{target.name}")
+    draft = target.with_name(f".{os.getpid()}.{target.name}")
     try:
-        codec.write(partial, labels)
-        partial.replace(target)
+        form.write(draft, result)
+        draft.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

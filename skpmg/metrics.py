@@ -1,7 +1,8 @@
 """Scores for label maps, pooled over the pixels of all images.
 
 Every function takes sequences of label maps (arrays, PIL images or paths), stacked arrays, or one
-map each. A true map of None is skipped, and so are void pixels of the truth.
+map each. A true map of None is skipped, and so are void pixels of the truth. A pixel that is
+void only in the prediction counts as wrong.
 """
 
 from collections import Counter
@@ -11,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ._batch import find_label_codec, iter_predict
-from .inputs import LabelCodec, check_masks, describe, is_one_image
-from .inputs._masks import decode_mask, find_runs, number_values
+from skpmg._batch import find_label_codec, predict_at
+from skpmg.inputs import LabelCodec, check_masks, describe, is_one_image
+from skpmg.inputs._masks import find_runs, number_values
 
 __all__ = ["class_accuracy", "confusion_matrix", "get_scorer", "mean_iou", "pixel_accuracy"]
 
@@ -151,7 +152,8 @@ def get_scorer(name: str | Sequence[str]) -> "_Scorer":
     """Return a scorer for the `scoring` argument of scikit-learn's searches.
 
     It reads the true masks as the fitted estimator does, so it skips the same void and knows the
-    same colours, through pipelines and searches too.
+    same colours, through pipelines and searches too. An image's no-data pixels are void as well,
+    and an image whose mask is None is not predicted.
 
     Parameters
     ----------
@@ -180,8 +182,11 @@ class _Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         codec = find_label_codec(estimator)
-        predictions = iter_predict(estimator, X)
-        counts = _count(codec, check_masks(y, len(X)), predictions, sample_weight)
+        truths = check_masks(y, len(X))
+        weights = _weights_of_scored(truths, sample_weight)
+        counts = _count(codec, truths, predict_at(estimator, X, list(weights)), weights)
+        # A predictor gives the void value only to an image's no-data pixels.
+        counts = Counter({pair: n for pair, n in counts.items() if pair[1] != codec.ignore_label})
         if isinstance(self.names, str):
             return _score(counts, *_SCORES[self.names])
         return {name: _score(counts, *_SCORES[name]) for name in self.names}
@@ -194,51 +199,63 @@ class _Scorer:
         return True
 
 
-def _as_maps(maps: Any) -> Any:
-    is_nested_list = isinstance(maps, list) and maps and isinstance(maps[0], list)
-    maps = np.array(maps) if is_nested_list else maps
-    return [maps] if is_one_image(maps) else maps
+def _as_lists(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    """Wrap one map each in lists."""
+    pair = [_from_nested_lists(maps) for maps in (y_true, y_pred)]
+    # A 3-D array may be a stack or one map of colours: the other argument or its size decides.
+    plain = [maps for maps in pair if getattr(maps, "ndim", None) != 3]
+    is_one = all(map(is_one_image, plain or pair)) and (bool(plain) or min(pair[0].shape[:2]) > 8)
+    return ([pair[0]], [pair[1]]) if is_one else (_as_list(pair[0]), _as_list(pair[1]))
+
+
+def _as_list(maps: Any) -> Any:
+    return [maps] if getattr(maps, "ndim", None) != 3 and is_one_image(maps) else maps
+
+
+def _from_nested_lists(maps: Any) -> Any:
+    if not (isinstance(maps, list) and maps and isinstance(maps[0], list)):
+        return maps
+    return np.array(maps) if np.ndim(maps[0]) == 1 else [np.array(item) for item in maps]
 
 
 def _compare(
     y_true: Any, y_pred: Any, ignore_label: Any, palette: Any, sample_weight: Any
 ) -> Counter:
-    y_true, y_pred = _as_maps(y_true), _as_maps(y_pred)
+    y_true, y_pred = _as_lists(y_true, y_pred)
     if len(y_true) != len(y_pred):
         raise ValueError(f"y_true has {len(y_true)} label maps but y_pred has {len(y_pred)}.")
     truths, predictions = check_masks(y_true, len(y_true)), check_masks(y_pred, len(y_true))
     codec = LabelCodec.from_masks(
         truths, ignore_label=ignore_label, palette=palette, for_training=False
     )
+    weights = _weights_of_scored(truths, sample_weight)
 
-    def read_prediction(index: int) -> np.ndarray | None:
-        source = predictions[index]
-        if truths[index] is None:
-            return None
-        name = describe(source, index, "prediction")
-        if source is None:
+    def read_prediction(index: int) -> np.ndarray:
+        name = describe(predictions[index], index, "prediction")
+        if predictions[index] is None:
             raise ValueError(f"{name} is None, but that image has a true label map.")
-        if codec.meaning == "inferred" and decode_mask(source, name).form == "grey":
-            raise ValueError(
-                f"The true masks are colour-coded but {name} holds ids. "
-                "Pass palette=estimator.palette_, or use get_scorer."
-            )
-        return codec.read(source, name)
+        return codec.read(predictions[index], name, is_prediction=True)
 
-    return _count(codec, truths, map(read_prediction, range(len(truths))), sample_weight)
+    return _count(codec, truths, map(read_prediction, weights), weights)
 
 
-def _count(codec: LabelCodec, truths: list, predictions: Iterable, sample_weight: Any) -> Counter:
-    """Return the weight of each (true, predicted) pair, holding one image at a time."""
+def _weights_of_scored(truths: list, sample_weight: Any) -> dict[int, float]:
+    """Return the weight of each image that counts, by position. The others need no prediction."""
     weights = np.ones(len(truths)) if sample_weight is None else np.asarray(sample_weight, float)
     if weights.shape != (len(truths),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(
             f"sample_weight must hold one number ≥ 0 for each of the {len(truths)} images."
         )
+    return {i: weight for i, weight in enumerate(weights) if weight and truths[i] is not None}
+
+
+def _count(
+    codec: LabelCodec, truths: list, predictions: Iterable, weights: dict[int, float]
+) -> Counter:
+    """Return the weight of each (true, predicted) pair, holding one image at a time."""
     counts: Counter = Counter()
-    for index, (source, predicted) in enumerate(zip(truths, predictions, strict=True)):
-        if source is None or weights[index] == 0:
-            continue
+    for (index, weight), predicted in zip(weights.items(), predictions, strict=True):
+        source = truths[index]
         name = describe(source, index, "mask")
         truth = codec.read(source, name)
         if truth.shape != predicted.shape:
@@ -253,7 +270,7 @@ def _count(codec: LabelCodec, truths: list, predictions: Iterable, sample_weight
         pairs = zip(true_labels[rows].tolist(), predicted_labels[columns].tolist(), strict=True)
         for pair, area in zip(pairs, np.bincount(positions, lengths).tolist(), strict=True):
             if pair[0] >= 0 or codec.ignore_label is None:
-                counts[pair] += area * weights[index]
+                counts[pair] += area * weight
     return counts
 
 

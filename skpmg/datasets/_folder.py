@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import LabelCodec, Source, describe
-from ..inputs._files import IMAGE_SUFFIXES, TEXT_SUFFIXES, suffix_of
-from ..inputs._folders import list_files
+from skpmg.inputs import LabelCodec, Source, describe
+from skpmg.inputs._files import IMAGE_SUFFIXES, TEXT_SUFFIXES, suffix_of
+from skpmg.inputs._folders import list_files
 
 # Words that say what a file or folder holds, rather than which scene it shows.
 _MASK_WORDS = (
@@ -112,14 +113,18 @@ def load_folder(
     def bare_mask_stem(path: Path) -> str:
         return _MASK_NAME.sub("", mask_stem(path))
 
-    # Closest spellings first, so that "a_l.jpg" takes "a_l.png" before "a.jpg" can.
     spellings: list[tuple[Callable[[Path], str], Callable[[Path], str]]] = [
         (_stem, mask_stem),
-        (lambda path: path.name.casefold(), mask_stem),
+        (lambda path: _stem(path) + suffix_of(path), mask_stem),
         (_stem, lambda path: re.sub(rf"[-_. ](?:{_MASK_WORDS}|l|m|p)$", "", mask_stem(path))),
         (_stem, bare_mask_stem),
         (lambda path: _IMAGE_NAME.sub("", _stem(path)), bare_mask_stem),
     ]
+    # "a_l.png" may belong to "a_l.jpg" or to "a.jpg". The spelling that pairs most files decides,
+    # and then the closest one.
+    spellings.sort(
+        key=lambda keys: -len({*map(keys[0], image_paths)} & {*map(keys[1], mask_paths)})
+    )
     mask_of: dict[Path, Path] = {}
     for image_key, mask_key in spellings:
         taken = set(mask_of.values())
@@ -144,7 +149,7 @@ def load_folder(
 
 
 def _stem(path: Path) -> str:
-    return path.stem.casefold()
+    return unicodedata.normalize("NFC", path.stem).casefold()  # macOS spells accents apart
 
 
 def _find_files(

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from ..inputs import LabelCodec
-from ..inputs._folders import list_files
+from skpmg.inputs import LabelCodec
+from skpmg.inputs._folders import list_files
 
 _STANFORD_CLASSES = {
     "regions": ("sky", "tree", "road", "grass", "water", "building", "mountain", "foreground"),
@@ -175,9 +175,13 @@ def _listed_images(root: Path, subfolder: str, split: str) -> list[Path]:
     listing = root / f"{split}.txt"
     if not listing.exists():
         raise FileNotFoundError(
-            f'There is no {listing}. List the split\'s images in it, one a line, or pass split="all".'
+            f'There is no {listing}. List the images in it, one a line, or pass split="all".'
         )
-    return _named(root / subfolder, [Path(line).stem for line in _lines(listing)])
+    # A Windows path takes both kinds of slash.
+    names = [PureWindowsPath(line).stem for line in _lines(listing)]
+    if not names:
+        raise ValueError(f"{listing} is empty. List the images in it, one a line.")
+    return _named(root / subfolder, names)
 
 
 def _named(folder: Path, stems: list[str]) -> list[Path]:
@@ -201,7 +205,7 @@ def _load(
         labels = read(path, str(path))
         if labels.max() >= len(class_names):
             raise ValueError(
-                f"{path} holds the label {labels.max()}, but the set has {len(class_names)} classes."
+                f"{path} holds the label {labels.max()}; the set has {len(class_names)} classes."
             )
         label_maps.append(labels.astype(np.int8))
     if return_X_y:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..inputs._limits import check_size
+from skpmg.inputs._limits import check_size
 
 SCENE_CLASSES = ("sky", "grass", "water", "building", "tree", "road")
 _SKY, _GRASS, _WATER, _BUILDING, _TREE, _ROAD = range(6)

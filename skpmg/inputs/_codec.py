@@ -4,22 +4,31 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
-from ._files import TEXT_SUFFIXES, suffix_of
-from ._limits import MAX_CLASSES, MAX_LABEL
-from ._masks import MISSING, Mask, decode_mask
-from ._palette import Colour, check_palette, unpack
-from ._sources import Source, describe
-from ._survey import Survey, Tally, check_top_value, check_value_count, is_smeared, smeared_error
-from ._writing import can_hold, smallest_integer_type, write_array
+from skpmg.inputs._files import TEXT_SUFFIXES, suffix_of
+from skpmg.inputs._limits import MAX_CLASSES, MAX_LABEL
+from skpmg.inputs._masks import GREY, MISSING, Mask, decode_mask
+from skpmg.inputs._palette import Colour, check_palette, unpack
+from skpmg.inputs._sources import Source, describe
+from skpmg.inputs._survey import (
+    MIN_BLENDS,
+    Survey,
+    Tally,
+    check_top_value,
+    check_value_count,
+    greys_are_labels,
+    is_smeared,
+    smeared_error,
+)
+from skpmg.inputs._writing import can_hold, smallest_integer_type, with_alpha, write_array
 
 # A colour that the training masks lacked is read as this plus its packed value.
 _UNSEEN_COLOUR = 2**24
+_JPEG_DRIFT = 24  # how far compression may move the colour of a solid region
 
 
 @dataclass(frozen=True)
@@ -136,18 +145,39 @@ class LabelCodec:
                 check_top_value(dict.fromkeys(self.labels, "An earlier mask") | tally.first_seen)
         return codec._with_labels(tally.first_seen)
 
-    def read(self, mask: Source, name: str) -> np.ndarray:
-        """Return a mask (H, W) in the user's label values, with -1 for void.
+    @overload
+    def read(self, mask: Source, name: str, *, is_prediction: bool = False) -> np.ndarray: ...
+    @overload
+    def read(self, mask: None, name: str, *, is_prediction: bool = False) -> None: ...
+    def read(self, mask: Any, name: str, *, is_prediction: bool = False) -> np.ndarray | None:
+        """Return a mask (H, W) in the user's label values, with -1 for void; None for None.
 
-        Classes that the training masks lacked are allowed. If `ignore_label` is None there is no
-        void, and a negative value is a class.
+        Classes that the training masks lacked are allowed, unless they look like blends in a true
+        mask. If `ignore_label` is None there is no void, and a negative value is a class.
         """
+        if mask is None:
+            return None
         decoded = decode_mask(mask, name)
+        if is_prediction and self.meaning == "inferred" and decoded.form == "grey":
+            raise ValueError(
+                f"The true masks are colour-coded but {name} holds ids. "
+                "Pass palette=estimator.palette_, or use get_scorer."
+            )
         labels = self._interpret(decoded)
+        known = {*self.labels, *(row[3] for row in self.colours)}
+        is_doubtful = not is_prediction and len(set(labels.tolist()) - known) >= MIN_BLENDS
+        if is_doubtful and is_smeared(decoded.extents):
+            raise smeared_error(name)
         return decoded.paint(labels.astype(smallest_integer_type(labels.min(), labels.max())))
 
-    def encode(self, mask: Source, name: str) -> np.ndarray:
-        """Return a mask as int16 indices (H, W) into `classes`, with -1 for void."""
+    @overload
+    def encode(self, mask: Source, name: str) -> np.ndarray: ...
+    @overload
+    def encode(self, mask: None, name: str) -> None: ...
+    def encode(self, mask: Any, name: str) -> np.ndarray | None:
+        """Return a mask as int16 indices (H, W) into `classes`, with -1 for void; None for None."""
+        if mask is None:
+            return None
         decoded = decode_mask(mask, name)
         labels = self._interpret(decoded)
         is_void = self._is_void(labels)
@@ -164,45 +194,51 @@ class LabelCodec:
         return np.array(values, smallest_integer_type(min(values), max(values)))[indices]
 
     def write(self, path: str | os.PathLike, labels: np.ndarray) -> None:
-        """Write a map (H, W) of label values in the form of the training masks."""
-        mask = decode_mask(np.asarray(labels), "labels")
+        """Write a map (H, W) of label values in the form of the training masks.
+
+        Void is transparent where that form has no value or colour for it.
+        """
+        mask, suffix = decode_mask(np.asarray(labels), "labels"), suffix_of(path)
         low, high = min(mask.distinct[0], self._bounds[0]), max(mask.distinct[-1], self._bounds[1])
         ids = mask.values.astype(smallest_integer_type(low, high))
         colour_of = {row[3]: row[:3] for row in reversed(self.colours)}
-        if suffix_of(path) in TEXT_SUFFIXES:
+        if suffix in TEXT_SUFFIXES:
             write_array(path, ids)
         elif self.form == "indexed" and ids.dtype == np.uint8 and self.meaning != "given":
-            table = np.zeros((256, 3), np.uint8)
+            table = unpack(np.arange(256) * GREY)
             for label in colour_of.keys() & range(256):
                 table[label] = colour_of[label]
             write_array(path, ids, table)
         elif self.meaning != "ids":
-            if lacking := set(mask.distinct.tolist()) - colour_of.keys():
-                raise ValueError(
-                    f"Cannot write {path}: label {min(lacking)} is not in the palette."
-                )
-            colours = np.array([colour_of[label] for label in mask.distinct.tolist()], np.uint8)
-            self._write_colours(path, mask.paint(np.arange(len(colours), dtype=np.int16)), colours)
+            self._write_colours(path, mask, colour_of)
+        elif low < 0 and self.ignore_label is not None and not can_hold(suffix, low, high):
+            write_array(path, with_alpha(ids.clip(0).astype(np.min_scalar_type(high)), ids < 0))
         elif self.form == "rgb" and ids.dtype == np.uint8:
             write_array(path, np.repeat(ids[..., None], 3, axis=2))
+        elif self.form == "bool" and low >= 0 and high <= 1:
+            write_array(path, ids.astype(bool))
         else:
-            write_array(
-                path, ids.astype(bool) if self.form == "bool" and high <= 1 and low >= 0 else ids
-            )
+            write_array(path, ids)
 
-    def _write_colours(self, path: Any, positions: np.ndarray, colours: np.ndarray) -> None:
-        if self.form == "indexed" and len(colours) <= 256:
-            write_array(path, positions.astype(np.uint8), colours)
+    def _write_colours(self, path: Any, mask: Mask, colour_of: dict[int, tuple[int, ...]]) -> None:
+        is_lacking = ~np.isin(mask.distinct, list(colour_of))
+        if len(strays := mask.distinct[is_lacking & ~self._is_void(mask.distinct)]):
+            raise ValueError(f"Cannot write label {strays[0]}: it is not in the palette.")
+        colours = np.array([colour_of.get(i, (0, 0, 0)) for i in mask.distinct.tolist()], np.uint8)
+        if is_lacking.any():
+            write_array(path, with_alpha(mask.paint(colours), mask.paint(is_lacking)))
+        elif self.form == "indexed" and len(colours) <= 256:
+            write_array(path, mask.paint(np.arange(len(colours), dtype=np.uint8)), colours)
         elif self.form in ("grey", "bool") and (colours == colours[:, :1]).all():
-            write_array(path, colours[positions, 0])
+            write_array(path, mask.paint(colours[:, 0]))
         else:
-            write_array(path, colours[positions])
+            write_array(path, mask.paint(colours))
 
     @property
     def _bounds(self) -> tuple[int, int]:
         return min(self.labels, default=0), max(self.labels, default=0)
 
-    @cached_property
+    @property
     def _label_of_colour(self) -> dict[int, int]:
         return {r << 16 | g << 8 | b: label for r, g, b, label in self.colours}
 
@@ -214,9 +250,11 @@ class LabelCodec:
     def _interpret(self, mask: Mask) -> np.ndarray:
         """Return the label of each of a mask's distinct values, with -1 for void."""
         if mask.is_lossy and self.meaning != "given":
-            raise smeared_error(mask.name, "is a JPEG")
+            raise smeared_error(mask.name, is_jpeg=True)
         if self._is_read_by_colour(mask):
             labels = self._labels_of_colours(mask)
+        elif self._is_read_by_grey(mask):
+            labels = np.asarray(mask.greys)
         elif mask.ids is not None:
             labels = mask.ids
         else:
@@ -233,6 +271,12 @@ class LabelCodec:
             return np.where(labels == MISSING, 0, labels)
         return np.where(self._is_void(labels), -1, labels)
 
+    def _is_read_by_grey(self, mask: Mask) -> bool:
+        if self.colours or mask.form not in ("indexed", "bool") or mask.greys is None:
+            return False
+        pairs = zip(mask.distinct.tolist(), mask.greys.tolist(), strict=True)
+        return greys_are_labels(pairs, self.labels)
+
     def _is_read_by_colour(self, mask: Mask) -> bool:
         known = self._label_of_colour
         if not known or mask.colours is None:
@@ -246,34 +290,36 @@ class LabelCodec:
             return mask.ids is None
         if mask.form in ("rgb", "indexed") or mask.is_lossy:
             return True
-        # Without colours, an array is more likely to hold labels, and a file to show greys.
         labels = {*known.values(), self.ignore_label, MISSING}
         are_labels = all(value in labels for value, _ in pairs)
         are_greys = all(colour in known or colour == MISSING for _, colour in pairs)
         if are_labels and are_greys:
-            return mask.suffix not in ("", ".npy", *TEXT_SUFFIXES)
-        return are_greys or (not are_labels and is_smeared(mask.areas, mask.outlines))
+            # Such as a mask of 0 alone. Only a picture with a palette of greys shows colours.
+            is_picture = mask.suffix not in ("", ".npy", *TEXT_SUFFIXES)
+            return is_picture and all(colour % GREY == 0 for colour in known)
+        return are_greys or (not are_labels and is_smeared(mask.extents))
 
     def _labels_of_colours(self, mask: Mask) -> np.ndarray:
         assert mask.colours is not None
         known = self._label_of_colour | {MISSING: MISSING}
         unknown = [colour for colour in mask.colours.tolist() if colour not in known]
         if unknown and self.meaning == "given":
-            if mask.is_lossy or is_smeared(mask.areas, mask.outlines):
-                return self._snap(mask.colours)
-            raise ValueError(
-                f"{mask.name} has the colour {tuple(unpack(unknown[0]).tolist())}, which is not "
-                "in the palette. Add it, with the label -1 if it is void."
-            )
+            if mask.is_lossy or is_smeared(mask.extents):
+                return self._snap(mask)
+            raise _not_in_palette_error(mask.name, unknown[0])
         return np.array([known.get(c, _UNSEEN_COLOUR + c) for c in mask.colours.tolist()])
 
-    def _snap(self, packed: np.ndarray) -> np.ndarray:
+    def _snap(self, mask: Mask) -> np.ndarray:
         """Give blended colours the label of the nearest palette colour, or none if it is far."""
         from scipy.spatial import KDTree
 
-        table = np.array(self.colours)
+        packed, table = np.asarray(mask.colours), np.array(self.colours)
         tree = KDTree(table[:, :3])
         distance, nearest = tree.query(unpack(packed))
+        areas, outlines, _ = mask.extents.T
+        is_foreign = (distance > _JPEG_DRIFT) & (areas > 4 * outlines) & (packed != MISSING)
+        if is_foreign.any():  # a solid region is no blend
+            raise _not_in_palette_error(mask.name, packed[is_foreign][0])
         # A blend of two colours can lie nearest to a third.
         reach = tree.query(table[:, :3], k=2)[0][:, 1] / 3 if len(table) > 2 else np.full(2, np.inf)
         is_near = (distance <= reach[nearest]) & (packed != MISSING)
@@ -285,7 +331,7 @@ class LabelCodec:
         survey = Survey(find_strokes=asks)
         for mask in _decode_all(masks):
             survey.add(mask)
-        tally = survey.colours if survey.is_coloured else survey.ids
+        tally = survey.colours if survey.is_coloured or survey.shows_greys else survey.ids
         if tally.totals and not self.has_fixed_classes:
             tally.check_not_smeared()
         if asks and tally.totals:
@@ -301,22 +347,27 @@ class LabelCodec:
         if first_seen.pop(MISSING, None) and survey.transparent and self.ignore_label is None:
             first_seen.setdefault(0, survey.transparent)
         codec = self._stored_like(survey.forms, survey.suffixes)
-        if not survey.is_coloured:
+        if survey.shows_greys or not survey.is_coloured:
+            rows = [_row(colour, index) for index, colour in sorted(survey.index_colours.items())]
+            if survey.shows_greys:
+                first_seen = {colour // GREY: name for colour, name in first_seen.items()}
+                codec, rows = replace(codec, form="grey"), []
             if self.asks:
                 check_top_value(first_seen)
-            rows = [_row(colour, index) for index, colour in sorted(survey.index_colours.items())]
             return replace(codec, colours=tuple(rows)), first_seen
         survey.check_not_mixed()
-        if self.has_fixed_classes:
+        # The numbers of inferred colours change from fold to fold, so only black has a fixed one.
+        if self.has_fixed_classes or (self.ignore_label or 0) > 0:
+            argument = "`classes`" if self.has_fixed_classes else "`ignore_label`"
             raise ValueError(
-                "The masks are colour-coded, so `classes` does not say which colour is which "
-                "class. Pass palette={(r, g, b): label} as well."
+                f"The masks are colour-coded, so {argument} does not say which colour is meant. "
+                "Pass palette={(r, g, b): label} as well, with -1 for a void colour."
             )
-        colours = sorted(first_seen)
+        colours = sorted({*first_seen, 0} if self.ignore_label == 0 else first_seen)
         rows = [_row(colour, label) for label, colour in enumerate(colours)]
         form = "indexed" if codec.form == "indexed" else "rgb"
         codec = replace(codec, colours=tuple(rows), meaning="inferred", form=form)
-        return codec, {label: first_seen[colour] for label, colour in enumerate(colours)}
+        return codec, {i: first_seen[c] for i, c in enumerate(colours) if c in first_seen}
 
     def _fitted_with_palette(self, masks: Any) -> tuple["LabelCodec", dict[int, str]]:
         first_seen: dict[int, str] = {}
@@ -342,6 +393,12 @@ class LabelCodec:
         new = set(found[~self._is_void(found)].tolist()).difference(self.labels)
         if new and self.has_fixed_classes:
             raise self._unknown_label_error(min(new), first_seen[min(new)])
+        if self.meaning == "given" and (lacking := new - {row[3] for row in self.colours}):
+            label = min(lacking)
+            raise ValueError(
+                f"{first_seen[label]} holds {label}, which the palette has neither as a label nor "
+                f"as a grey. Add it, or pass ignore_label={label} if it is void."
+            )
         codec = replace(self, labels=tuple(sorted(new.union(self.labels))))
         if len(codec.labels) > MAX_CLASSES:
             raise ValueError(
@@ -400,6 +457,13 @@ def _decode_all(masks: Iterable[Source | None]) -> Iterator[Mask]:
     for index, source in enumerate(masks):
         if source is not None:
             yield decode_mask(source, describe(source, index, "mask"))
+
+
+def _not_in_palette_error(name: str, packed: int) -> ValueError:
+    return ValueError(
+        f"{name} has the colour {tuple(unpack(packed).tolist())}, which is not in the palette. "
+        "Add it, with the label -1 if it is void."
+    )
 
 
 def _row(packed: int, label: int) -> tuple[int, ...]:

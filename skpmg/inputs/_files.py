@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from ._limits import MAX_CHANNELS, check_size
-from ._sources import Source, describe, is_path
+from skpmg.inputs._limits import MAX_CHANNELS, SIZE_ADVICE, check_size
+from skpmg.inputs._sources import Source, describe, is_path
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
-_PILLOW_SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .webp .avif .jp2 .pbm .pgm .ppm .pnm .tga"
-IMAGE_SUFFIXES = (*_PILLOW_SUFFIXES.split(), *TIFF_SUFFIXES, ".npy")
+_PILLOW_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp"),
+    *(".avif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"),
+)
+IMAGE_SUFFIXES = (*_PILLOW_SUFFIXES, *TIFF_SUFFIXES, ".npy")
 
 # Pillow modes whose arrays are not grey or RGB values, and the mode that each is read in.
 _READ_AS = {
@@ -77,6 +80,8 @@ def decode(source: Any, name: str) -> Decoded:
             decoded = _decode_file(Path(source)) if is_path(source) else _from_pillow(source)
         except (FileNotFoundError, PermissionError, MemoryError):
             raise
+        except Image.DecompressionBombError as error:
+            raise ValueError(f"{name} is too large. {SIZE_ADVICE}") from error
         except Exception as error:  # each codec has exception types of its own
             raise ValueError(f"Cannot read {name}: {error}") from error
     _check_array(decoded.array, name)
@@ -117,18 +122,32 @@ def _decode_file(path: Path) -> Decoded:
     if suffix == ".npy":
         return Decoded(np.load(path, allow_pickle=False))
     with Image.open(path) as image:
-        return _from_pillow(image)
+        # A phone's JPEG may carry previews as further frames.
+        if getattr(image, "is_animated", False) and image.format != "MPO":
+            raise ValueError("it holds several frames. Pass them as separate images.")
+        return _from_pillow(image, path if _is_deep_colour_png(image) else None)
 
 
-def _from_pillow(image: Any) -> Decoded:
+def plain_depth(source: Any) -> int | None:
+    """Return 1 or 3 if a file's header shows it to be 8-bit grey or RGB."""
+    if not is_path(source) or suffix_of(source) not in _PILLOW_SUFFIXES:
+        return None
+    try:
+        with Image.open(source) as image:
+            return None if _is_deep_colour_png(image) else {"L": 1, "RGB": 3}.get(image.mode)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None  # decoding it gives the full message
+
+
+def _from_pillow(image: Any, deep_png: Path | None = None) -> Decoded:
     check_size(image.height, image.width, "it")
     is_lossy = image.format in ("JPEG", "MPO")
     has_alpha = image.mode in ("RGBA", "RGBa", "LA", "La", "PA")
     table = None
-    if _is_deep_colour_png(image):
+    if deep_png:
         import imagecodecs
 
-        array = imagecodecs.png_decode(Path(image.filename).read_bytes())
+        array = imagecodecs.png_decode(deep_png.read_bytes())
     elif image.mode in _READ_AS:
         array = np.asarray(image.convert(_READ_AS[image.mode]))
     elif image.mode == "1":
@@ -149,7 +168,6 @@ def _is_deep_colour_png(image: Any) -> bool:
     return (
         image.format == "PNG"
         and image.mode in ("RGB", "RGBA")
-        and bool(image.filename)
         and any(";16" in tile.args for tile in image.tile)
     )
 
@@ -160,30 +178,33 @@ def _decode_tiff(path: Path) -> Decoded:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page, axes = series.keyframe, series.axes
+        is_lossy = page.compression == tifffile.COMPRESSION.JPEG
         check_size(page.imagelength, page.imagewidth, "it")
         # tifffile saves an (H, W, C) array of unusual C as H pages, and restores its shape.
         is_saved_array = axes[0] == "Q" and series.shape[0] > series.shape[-1]
-        if len(axes) > 3 or (len(axes) == 3 and axes[0] not in "YSC" and not is_saved_array):
+        has_bands = len(axes) == 3 and (axes[0] in "YSC" or is_saved_array)
+        has_twins = any(other.shape == series.shape for other in tiff.series[1:])
+        if has_twins or (len(axes) > 2 and not has_bands):
             raise ValueError(
-                f"it is a stack of shape {series.shape}. Read it with tifffile.imread, and pass "
-                "its pages as separate images, or its bands on the last axis."
+                "it is a stack of pages. Read it with tifffile, and pass its pages as separate "
+                "images, or as bands on the last axis."
             )
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+        # Grey values count as stored, even if the file asks for 0 to be shown white or in colour.
+        kinds = tifffile.PHOTOMETRIC
+        is_stored = page.photometric in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB)
+        if not is_stored and page.bitspersample <= 8:
             with Image.open(path) as image:
-                return _from_pillow(image)
+                return _from_pillow(image)._replace(is_lossy=is_lossy)
         array = series.asarray(maxworkers=1)
         if axes[0] in "SC":
             array = np.moveaxis(array, 0, -1)
         if "GDAL_NODATA" in page.tags:
             # A dark pixel may hold the no-data value in one band by chance.
-            missing = np.atleast_3d(array == page.nodata).all(axis=2)
+            missing = np.asarray(np.atleast_3d(array == page.nodata).all(axis=2))
             if array.ndim == 3:
                 missing = np.repeat(missing[..., None], array.shape[2], axis=2)
             array = np.ma.masked_array(array, missing)
-        return Decoded(
-            _upright(array, page.tags.valueof("Orientation", 1)),
-            is_lossy=page.compression == tifffile.COMPRESSION.JPEG,
-        )
+        return Decoded(_upright(array, page.tags.valueof("Orientation", 1)), is_lossy=is_lossy)
 
 
 def _upright(array: np.ndarray, orientation: int) -> np.ndarray:
@@ -198,10 +219,12 @@ def _upright(array: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _parse_matrix(text: str) -> np.ndarray:
-    delimiter = next((mark for mark in ";," if mark in text), None)
-    rows = [row for line in text.splitlines() if (row := line.rstrip(" \t;,"))]
+    # numpy heads a file with "# ", and Excel with "sep=".
+    lines = [line for line in text.splitlines() if not line.startswith(("# ", "sep="))]
+    rows = [row for line in lines if (row := line.rstrip(" \t;,"))]
     if not rows:
         raise ValueError("it is empty.")
+    delimiter = next((mark for mark in ";," if mark in rows[0]), None)
     # Integers parse twice as fast as floats.
     dtype = np.float64 if any(mark in text for mark in ".eEnN") else np.int64
-    return np.loadtxt(rows, dtype=dtype, delimiter=delimiter, quotechar='"', ndmin=2)
+    return np.loadtxt(rows, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)

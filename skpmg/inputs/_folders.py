@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from ._files import IMAGE_SUFFIXES, suffix_of
+from skpmg.inputs._files import IMAGE_SUFFIXES, suffix_of
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ._files import IMAGE_SUFFIXES, TIFF_SUFFIXES, decode_image, suffix_of
-from ._intensity import (
+from skpmg.inputs._files import decode_image, plain_depth
+from skpmg.inputs._intensity import (
     Levels,
     check_intensity_range,
     common_full_scale,
@@ -19,7 +19,7 @@ from ._intensity import (
     overall_range,
     to_uint8,
 )
-from ._sources import Source, describe, is_path
+from skpmg.inputs._sources import Source, describe
 
 _OPAQUE_VALUES = (1, 255, 4080, 4095, 65280, 65535)
 _NO_DATA_VALUES = (-9999, -32768)  # the customary fill values of rasters
@@ -66,8 +66,8 @@ class ImageFormat:
         the range that was found in the training images, or the one that the user gave.
     dtypes : tuple of str
         Types of the training images.
-    faintest : float
-        The least, over training images, of an image's highest value.
+    faintest, darkest : float
+        The least, over training images, of an image's highest value and of its median.
 
     Examples
     --------
@@ -83,6 +83,7 @@ class ImageFormat:
     scaling: str = "picture"
     dtypes: tuple[str, ...] = ("uint8",)
     faintest: float = 0.0
+    darkest: float = 0.0
 
     def __post_init__(self) -> None:
         for field in ("low", "high", "dtypes"):  # JSON gives lists back
@@ -102,13 +103,8 @@ class ImageFormat:
         surveys = [_survey(source, describe(source, i)) for i, source in enumerate(sources)]
         n_channels = _count_bands(surveys)
         dtypes = tuple(sorted({survey.dtype for survey in surveys}))
-        levels = [
-            found
-            for survey in surveys
-            if (
-                found := survey.levels.get(survey.depth - (survey.depth in _with_alpha(n_channels)))
-            )
-        ]
+        found = (s.levels.get(s.depth - (s.depth in _with_alpha(n_channels))) for s in surveys)
+        levels = [image for image in found if image is not None]
         if not (isinstance(intensity_range, str) and intensity_range == "auto"):
             scaling = "given"
             low, high = check_intensity_range(intensity_range, n_channels)
@@ -123,8 +119,9 @@ class ImageFormat:
             scaling = "measured"
             low, high = (np.broadcast_to(end, n_channels) for end in overall_range(levels))
             high = np.where(high > low, high, low + np.maximum(np.abs(low), 1))
-        faintest = min((float(found.high.max()) for found in levels), default=0.0)
-        return cls(n_channels, low.tolist(), high.tolist(), scaling, dtypes, faintest)
+        faintest = min((float(image.high.max()) for image in levels), default=0.0)
+        darkest = min((float(image.median.max()) for image in levels), default=0.0)
+        return cls(n_channels, low.tolist(), high.tolist(), scaling, dtypes, faintest, darkest)
 
     def convert(self, source: Source, name: str) -> Picture:
         """Decode one image, which errors call `name`."""
@@ -156,12 +153,12 @@ class ImageFormat:
         levels = measure_levels(bands, valid)
         if levels is None:
             return np.zeros(bands.shape, np.uint8)
-        is_usual_type = bands.dtype.name in self.dtypes
         if self.scaling == "picture":
+            is_usual_type = bands.dtype.name in self.dtypes
             usual = self.high[0] if is_usual_type and "uint8" not in self.dtypes else None
             if white := full_scale_of(levels, usual, is_float=bands.dtype.kind == "f"):
                 return to_uint8(bands, 0.0, white)
-        elif not self._plainly_differs(levels, is_usual_type):
+        elif not self._plainly_differs(levels, bands.dtype):
             return to_uint8(bands, np.array(self.low), np.array(self.high))
         raise ValueError(
             f"{name} has {bands.dtype.name} values from {levels.low.min():.6g} to "
@@ -170,17 +167,20 @@ class ImageFormat:
             "intensity_range=(low, high) if they are on one already."
         )
 
-    def _plainly_differs(self, levels: Levels, is_usual_type: bool) -> bool:
+    def _plainly_differs(self, levels: Levels, dtype: np.dtype) -> bool:
         """Tell an image in other units from one that is merely dark or bright."""
+        is_usual_type = dtype.name in self.dtypes
+        is_blank = (levels.low == levels.high).all()
+        if is_blank or (is_usual_type and self.scaling == "given"):
+            return False
         low, high = np.array(self.low), np.array(self.high)
-        span = high - low
-        is_far_outside = bool((np.abs(levels.median - (low + high) / 2) > 1.5 * span).all())
-        is_blank = bool((levels.low == levels.high).all())
-        if not is_usual_type:
-            is_crushed = bool((levels.high < low + span / 8).all())
-            return not is_blank and (is_far_outside or is_crushed)
-        is_normalised = levels.low.min() >= 0 and levels.high.max() <= 1 and self.faintest > 16
-        return self.scaling == "measured" and not is_blank and (is_far_outside or is_normalised)
+        least, most = levels.low.min(), levels.high.max()
+        is_far_outside = (np.abs(levels.median - (low + high) / 2) > 1.5 * (high - low)).all()
+        is_normalised = least >= 0 and most <= 1 and self.faintest > 16
+        # An empty field of view lacks bright values too, but its ground is as bright as ever.
+        is_divided = 0 <= 8 * most < self.faintest and 8 * levels.median.max() < self.darkest
+        is_8_bit_copy = dtype == np.uint8 and not is_usual_type and high.min() > 2 * 255
+        return bool(is_far_outside or is_normalised or is_divided or is_8_bit_copy)
 
 
 class _Survey(NamedTuple):
@@ -194,7 +194,7 @@ class _Survey(NamedTuple):
 
 
 def _survey(source: Source, name: str) -> _Survey:
-    if depth := _plain_depth(source):
+    if depth := plain_depth(source):
         return _Survey(name, depth, "uint8", False, {})
     array = decode_image(source, name).array
     depth = np.atleast_3d(array).shape[2]
@@ -205,19 +205,6 @@ def _survey(source: Source, name: str) -> _Survey:
             levels[depth - has_alpha] = measure_levels(*_split_no_data(array, has_alpha))
     ends_in_alpha = may_have_alpha and _looks_like_alpha(array[..., -1])
     return _Survey(name, depth, array.dtype.name, ends_in_alpha, levels)
-
-
-def _plain_depth(source: Any) -> int | None:
-    """Return 1 or 3 if a file's header shows it to be 8-bit grey or RGB."""
-    suffix = suffix_of(source)
-    if not is_path(source) or suffix not in IMAGE_SUFFIXES or suffix in (*TIFF_SUFFIXES, ".npy"):
-        return None
-    try:
-        with Image.open(source) as image:
-            is_deep = any(";16" in str(tile.args) for tile in image.tile)
-            return None if is_deep else {"L": 1, "RGB": 3}.get(image.mode)
-    except (OSError, Image.DecompressionBombError):
-        return None  # decoding it gives the full message
 
 
 def _with_alpha(n_channels: int) -> tuple[int, ...]:

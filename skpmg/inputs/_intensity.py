@@ -77,11 +77,10 @@ def full_scale_of(levels: Levels, usual: float | None, is_float: bool) -> float 
     if levels.exact_scales:
         return usual if usual in levels.exact_scales else levels.exact_scales[0]
     low, high = levels.low.min(), levels.high.max()
-    if is_float and low >= -0.1 and high <= 1.1:
-        return 1.0
-    for scale in (usual, 255.0):
-        least = 0 if scale == usual and usual in (1.0, 255.0) else 1 / 8
-        if scale is not None and low >= -0.1 * scale and least * scale <= high <= 2 * scale:
+    for scale in (1.0 if is_float and high <= 1.1 else usual, 255.0):
+        # Low floats may be a dark picture. Low integers are more likely of a narrower type.
+        dimmest = 1 / 64 if is_float and scale in (1.0, usual) else 1 / 8
+        if scale is not None and low >= -0.1 * scale and dimmest * scale <= high <= 2 * scale:
             return scale
     return None
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._files import decode, suffix_of
-from ._limits import MAX_LABEL
-from ._palette import pack
+from skpmg.inputs._files import decode, suffix_of
+from skpmg.inputs._limits import MAX_LABEL
+from skpmg.inputs._palette import pack
 
 # Stands for a NaN, masked or transparent pixel. No label or packed colour has this value.
 MISSING = -(2**31)
@@ -68,16 +68,23 @@ class Mask:
         return self._runs[0]
 
     @cached_property
-    def areas(self) -> np.ndarray:
-        """The pixel count of each distinct value."""
-        return np.bincount(self._runs[1], weights=self._runs[2])
+    def extents(self) -> np.ndarray:
+        """The area, outline and contact of each distinct value, as three columns.
 
-    @cached_property
-    def outlines(self) -> np.ndarray:
-        """Half the perimeter of each distinct value: its runs along rows and down columns."""
-        tops = self.values[1:][self.values[1:] != self.values[:-1]]
-        tops = np.searchsorted(self.distinct, np.concatenate([self.values[0], tops]))
-        return np.bincount(np.concatenate([self._runs[1], tops]))
+        The outline is half the perimeter: the runs along rows and down columns. The contact is
+        the length of its borders with other values than the mask's commonest.
+        """
+        distinct, runs, lengths = self._runs
+        areas = np.bincount(runs, weights=lengths)
+        flat, width = self.values.ravel(), self.values.shape[1]
+        steps = np.flatnonzero(flat[width:] != flat[:-width])
+        before = np.concatenate([runs[:-1], np.searchsorted(distinct, flat[steps])])
+        after = np.concatenate([runs[1:], np.searchsorted(distinct, flat[steps + width])])
+        firsts = np.searchsorted(distinct, flat[:width])
+        outlines = np.bincount(np.concatenate([runs[:1], firsts, after]))
+        touch = (before != areas.argmax()) & (after != areas.argmax())
+        contacts = np.bincount(np.concatenate([before[touch], after[touch]]), minlength=len(areas))
+        return np.column_stack([areas, outlines, contacts])
 
     @cached_property
     def colours(self) -> np.ndarray | None:
@@ -96,16 +103,22 @@ class Mask:
     @cached_property
     def ids(self) -> np.ndarray | None:
         """The id of each distinct value; None for an RGB mask that is not grey."""
-        if self.form != "rgb":
-            return self.distinct
-        is_missing = self.distinct == MISSING
-        is_grey = (is_missing | (self.distinct % GREY == 0)).all()
-        return np.where(is_missing, MISSING, self.distinct // GREY) if is_grey else None
+        return self.greys if self.form == "rgb" else self.distinct
+
+    @cached_property
+    def greys(self) -> np.ndarray | None:
+        """The grey level that each distinct value shows; None unless all show one."""
+        if self.colours is None:
+            return None
+        is_missing = self.colours == MISSING
+        is_grey = (is_missing | (self.colours % GREY == 0)).all()
+        return np.where(is_missing, MISSING, self.colours // GREY) if is_grey else None
 
     def paint(self, table: np.ndarray) -> np.ndarray:
-        """Return the map (H, W) that has `table[i]` wherever the mask has `distinct[i]`."""
+        """Return the map (H, W, ...) that has `table[i]` wherever the mask has `distinct[i]`."""
         _, positions, lengths = self._runs
-        return np.repeat(table[positions], lengths).reshape(self.values.shape)
+        painted = np.repeat(table[positions], lengths, axis=0)
+        return painted.reshape(*self.values.shape, *table.shape[1:])
 
 
 def decode_mask(source: Any, name: str) -> Mask:
@@ -113,7 +126,7 @@ def decode_mask(source: Any, name: str) -> Mask:
     decoded = decode(source, name)
     array = np.atleast_3d(np.asarray(decoded.array))
     depth = array.shape[2]
-    gaps = []
+    gaps: list[Any] = []
     if np.ma.is_masked(decoded.array):
         gaps.append(np.atleast_3d(np.ma.getmaskarray(decoded.array)).any(axis=2))
         array = np.where(gaps[-1][..., None], array.dtype.type(0), array)
@@ -145,7 +158,7 @@ def decode_mask(source: Any, name: str) -> Mask:
 
 def _check_not_one_hot(array: np.ndarray, name: str) -> None:
     depth = array.shape[2]
-    if depth > 4 or (depth > 1 and array.max() == 1 and (array.sum(axis=2) == 1).all()):
+    if depth > 4 or (depth > 1 and array.max() == 1 and (array.sum(axis=2) <= 1).all()):
         raise ValueError(
             f"{name} has shape {array.shape}, which looks like one channel per class. "
             "Pass ids of shape (H, W), such as mask.argmax(axis=-1)."

@@ -3,15 +3,16 @@
 import csv
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._limits import MAX_LABEL
-from ._sources import is_path
+from skpmg.inputs._limits import MAX_LABEL
+from skpmg.inputs._sources import is_path
 
 _VOID_NAMES = ("void", "unlabeled", "unlabelled", "ignore")
 _HEADINGS = {
@@ -19,8 +20,9 @@ _HEADINGS = {
     **dict.fromkeys(("g", "green"), "g"),
     **dict.fromkeys(("b", "blue"), "b"),
     **dict.fromkeys(("id", "index", "value", "class_id", "label_id"), "id"),
+    **dict.fromkeys(("name", "class_name", "class_names", "class", "label"), "name"),
 }
-_NUMBER = re.compile(r"[+-]?\d+(?:[.,]0+)?")
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]\d\d?)?")
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
 
 Colour = tuple[int, int, int]
@@ -96,25 +98,22 @@ def read_palette(path: str | os.PathLike) -> Legend:
     ...     read_palette(path)
     Legend(palette={(0, 0, 255): 0, (0, 128, 0): 1}, names={0: 'sky', 1: 'grass'})
     """
-    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
     legend = Legend({}, {})
-    columns = None
+    columns: list[str | None] = []
     n_rows = 0
-    for number, line in enumerate(lines, start=1):
-        where = f"{os.fspath(path)}, line {number}"
-        cells = _split(line)
-        headings = [_HEADINGS.get(cell.lower()) for cell in cells]
+    for where, line, cells in _rows(path):
+        headings = [_HEADINGS.get(cell.lower()) for cell in (cells if cells[1:] else line.split())]
         if {"r", "g", "b"} <= set(headings):
-            columns = [heading for heading in headings if heading]
+            columns = headings
         elif not any(cells) or re.match(r"\s*#(?![0-9a-fA-F]{6})", line):
             continue
-        elif row := _parse_row(cells, columns):
-            colour, label, name = row
+        elif entry := _parse_row(cells, columns):
+            colour, label, name = entry
             label = n_rows if label is None else label
             _add(legend.palette, colour, label, where)
             legend.names.setdefault(label, name)
             n_rows += 1
-        elif n_rows or sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1:
+        elif n_rows or columns or re.search(r"(?<![\d/:-])\d+[\s,;|]+\d+", line):
             # Skipping it would renumber the classes below. Only a title may be skipped.
             raise ValueError(
                 f"{where} is not a class colour: {line!r}. Give each row red, green, blue and a "
@@ -128,29 +127,56 @@ def read_palette(path: str | os.PathLike) -> Legend:
     return legend
 
 
-def _split(line: str) -> list[str]:
-    """Split a row into words and numbers, whatever separates them."""
-    delimiter = next((mark for mark in "\t;|" if mark in line), ",")
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    cells = [cell.strip() for cell in cells if cell.strip()]
-    words = []
-    for cell in cells:
-        parts = [part for part in re.split(r"[\s,()\[\]]+", cell) if part]
-        is_triple = len(parts) >= 3 and all(_NUMBER.fullmatch(part) for part in parts)
-        words += parts if is_triple or len(cells) == 1 else [cell]
-    return words
+def _rows(path: str | os.PathLike) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield the place, the text and the cells of each row."""
+    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            yield f"{os.fspath(path)}, line {rows.line_num}", delimiter.join(row), _split(row)
+    except csv.Error as error:
+        raise ValueError(
+            f"Cannot read {os.fspath(path)}: {error}. Save it as CSV, with its quotes in pairs."
+        ) from error
 
 
-def _parse_row(cells: list[str], columns: list[str] | None) -> tuple[Any, int | None, str] | None:
-    numbers = [int(re.split("[.,]", cell)[0]) for cell in cells if _NUMBER.fullmatch(cell)]
+def _split(row: list[str]) -> list[str]:
+    """Split the cells that hold several values, as in ``64 128 64`` or ``(64, 128, 64)``."""
+    cells = []
+    for cell in row:
+        parts = re.findall(r"[^\s,()\[\]]+", cell)
+        if len(row) == 1:
+            # Words that follow each other are one name.
+            for is_value, run in groupby(parts, _is_value):
+                words = list(run)
+                cells += words if is_value else [" ".join(words)]
+        elif len(parts) >= 3 and all(_is_value(p) or p.lower() in _HEADINGS for p in parts):
+            cells += parts
+        else:
+            cells.append(cell.strip())
+    return cells
+
+
+def _is_value(word: str) -> bool:
+    return bool(_NUMBER.fullmatch(word) or _HEX_COLOUR.fullmatch(word))
+
+
+def _parse_row(cells: list[str], columns: list[str | None]) -> tuple[Any, int | None, str] | None:
+    """Return a row's colour, its id if it has one, and its name; None if it is not a colour."""
+    values = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+    if any(value % 1 or abs(value) > MAX_LABEL for value in values):
+        return None
+    numbers = [int(value) for value in values]
     codes = [cell for cell in cells if _HEX_COLOUR.fullmatch(cell)]
-    name = " ".join(cell for cell in cells if not _NUMBER.fullmatch(cell) and cell not in codes)
+    words = [cell for cell in cells if cell and not _NUMBER.fullmatch(cell) and cell not in codes]
+    name = dict(zip(columns, cells, strict=False)).get("name") or (words[0] if words else "")
     if len(numbers) <= 1 and len(codes) == 1:
         return codes[0], numbers[0] if numbers else None, name
-    columns = columns or ["r", "g", "b"]
-    if len(numbers) != len(columns):
+    order = [column for column in columns if column in ("r", "g", "b", "id")] or ["r", "g", "b"]
+    if len(numbers) != len(order):
         return None
-    row = dict(zip(columns, numbers, strict=True))
+    row = dict(zip(order, numbers, strict=True))
     return (row["r"], row["g"], row["b"]), row.get("id"), name
 
 

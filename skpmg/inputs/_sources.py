@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 Source: TypeAlias = np.ndarray | Image.Image | str | os.PathLike
 
@@ -25,8 +25,8 @@ def describe(source: Any, index: int, noun: str = "image") -> str:
     """
     if is_path(source):
         return os.fspath(source)
-    if isinstance(source, Image.Image) and getattr(source, "filename", ""):
-        return os.fsdecode(source.filename)  # type: ignore[attr-defined]
+    if isinstance(source, ImageFile.ImageFile) and source.filename:
+        return os.fsdecode(source.filename)
     return f"{noun} {index}"
 
 

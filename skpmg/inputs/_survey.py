@@ -1,14 +1,15 @@
 """One pass over a set of masks: what they hold, and whether its meaning is in doubt."""
 
 from collections import Counter
+from collections.abc import Container, Iterable
 from itertools import pairwise
 
 import numpy as np
 
-from ._limits import MAX_CLASSES
-from ._masks import GREY, MISSING, Mask
+from skpmg.inputs._limits import MAX_CLASSES
+from skpmg.inputs._masks import GREY, MISSING, Mask
 
-_MIN_BLENDS = 6  # thin values from which a mask counts as smeared
+MIN_BLENDS = 6  # thin values from which a mask counts as smeared
 _MAX_BLEND_WIDTH = 1.6  # in pixels
 _MIN_INSTANCES = 100
 _MIN_GROUND_SHARE = 0.7  # of a scribbled mask
@@ -16,27 +17,42 @@ _MIN_STROKE_ELONGATION = 9  # a square has 4, a disc 5, a 3:1 ellipse 7 to 8.5, 
 _MAX_STROKE_MASKS = 32
 
 
-def is_smeared(areas: np.ndarray, outlines: np.ndarray) -> bool:
-    """Tell whether most values only line the borders of solid regions, as blends do."""
+def is_smeared(extents: np.ndarray) -> bool:
+    """Tell whether most values only line the borders of other values, as blends do.
+
+    Thin strokes and single points are not blends: they touch nothing but the ground.
+    """
+    areas, outlines, contacts = extents.T
     is_thin = areas < _MAX_BLEND_WIDTH * outlines
+    n_blends = np.sum(is_thin & (contacts > outlines / 2))
     is_mostly_solid = areas[~is_thin].sum() > 0.3 * areas.sum()
-    return bool(is_mostly_solid and is_thin.sum() >= max(_MIN_BLENDS, len(areas) / 2))
+    return bool(is_mostly_solid and n_blends >= max(MIN_BLENDS, len(areas) / 2))
 
 
-def smeared_error(name: str, cause: str) -> ValueError:
+def smeared_error(name: str, is_jpeg: bool = False) -> ValueError:
     """Build the error for a mask whose values have been blended."""
+    cause = "is a JPEG" if is_jpeg else "looks anti-aliased or once was a JPEG"
     return ValueError(
         f"{name} {cause}, so its values are not all classes. Save masks as PNG and resize them "
         "with nearest-neighbour interpolation, or pass the true colours to snap to, such as "
-        "palette=[(0, 0, 0), (255, 255, 255)]. If every value is a class, list them in `classes`."
+        "palette=[(0, 0, 0), (255, 255, 255)]."
+        + ("" if is_jpeg else " If every value is a class, list them in the estimator's `classes`.")
     )
+
+
+def greys_are_labels(greys: Iterable[tuple[int, int]], labels: Container[int]) -> bool:
+    """Tell whether palette or 1-bit files stand for the grey levels that they show.
+
+    An optimiser stores a 0/255 mask so. `greys` pairs each stored value with its level.
+    """
+    return all(grey in labels and (i in (0, grey) or i not in labels) for i, grey in greys)
 
 
 class Tally:
     """Totals per value over the masks, for one reading of them: as ids, or as colours."""
 
     def __init__(self) -> None:
-        self.totals: dict[int, np.ndarray] = {}  # area, outline, number of masks
+        self.totals: dict[int, np.ndarray] = {}  # area, outline, contact, number of masks
         self.first_seen: dict[int, str] = {}
         self.busiest = (0, "")  # the most values in one mask, and its name
         self._strokes: dict[int, np.ndarray] = {}  # area, outline, number of pieces
@@ -44,12 +60,12 @@ class Tally:
 
     def add(self, mask: Mask, values: np.ndarray, find_strokes: bool = False) -> None:
         """Count a mask whose distinct values are read as `values`."""
-        rows = np.column_stack([mask.areas, mask.outlines, np.ones(len(values))])
+        rows = np.column_stack([mask.extents, np.ones(len(values))])
         for value, row in zip(values.tolist(), rows, strict=True):
             self.totals[value] = self.totals.get(value, 0) + row
             self.first_seen.setdefault(value, mask.name)
         self.busiest = max(self.busiest, (len(values), mask.name), key=lambda pair: pair[0])
-        is_sparse = mask.areas[values == 0].sum() > _MIN_GROUND_SHARE * mask.values.size
+        is_sparse = rows[values == 0, 0].sum() > _MIN_GROUND_SHARE * mask.values.size
         if find_strokes and is_sparse and 1 < len(values) <= 32:
             self._add_strokes(mask, values, rows)
 
@@ -71,10 +87,8 @@ class Tally:
 
     def check_not_smeared(self) -> None:
         """Refuse anti-aliased masks."""
-        areas, outlines, _ = np.array(list(self.totals.values())).T
-        if is_smeared(areas, outlines):
-            count, name = self.busiest
-            raise smeared_error(name, f"looks anti-aliased or once was a JPEG ({count} values)")
+        if is_smeared(np.array(list(self.totals.values()))[:, :3]):
+            raise smeared_error(self.busiest[1])
 
     def check_not_scribbles(self) -> None:
         """Ask about strokes of two or more classes on a ground of 0."""
@@ -92,7 +106,7 @@ class Tally:
 
     def check_not_instances(self) -> None:
         """Ask about hundreds of ids on a ground of 0, in one mask or in one mask each."""
-        n_unrepeated = sum(row[2] == 1 for row in self.totals.values())
+        n_unrepeated = sum(row[3] == 1 for row in self.totals.values())
         count, name = self.busiest
         are_unrepeated = n_unrepeated >= max(2 * _MIN_INSTANCES, 0.9 * len(self.totals))
         if (count >= _MIN_INSTANCES or are_unrepeated) and self.share(0) > 0.1:
@@ -128,6 +142,18 @@ class Survey:
         self._coloured: str | None = None  # a mask that only makes sense as colours
         self._plain_greys: dict[int, str] = {}  # ids in masks without colours
         self._shown_colours = {0, 0xFFFFFF, MISSING}
+        self._stored_greys: set[tuple[int, int]] = set()  # of palette and 1-bit files
+        self._levels: set[int] = set()  # of all other masks
+
+    @property
+    def shows_greys(self) -> bool:
+        """Whether palette or 1-bit files stand, among grey masks, for the levels they show."""
+        return (
+            bool(self._stored_greys)
+            and all(colour % GREY == 0 for colour in self.colours.totals if colour != MISSING)
+            and all(0 <= level <= 255 for level in self._levels - {MISSING})
+            and greys_are_labels(self._stored_greys, self._levels)
+        )
 
     @property
     def is_coloured(self) -> bool:
@@ -140,7 +166,7 @@ class Survey:
     def add(self, mask: Mask) -> None:
         """Count one mask."""
         if mask.is_lossy:
-            raise smeared_error(mask.name, "is a JPEG")
+            raise smeared_error(mask.name, is_jpeg=True)
         check_value_count(len(mask.distinct), mask.name)
         self.forms[mask.form] += 1
         self.suffixes[mask.suffix] += 1
@@ -154,6 +180,10 @@ class Survey:
             self.colours.add(mask, mask.colours, self._find_strokes and mask.form != "grey")
         if mask.form == "indexed":
             self._add_colour_table(mask)
+        if mask.form in ("indexed", "bool") and mask.greys is not None:
+            self._stored_greys.update(zip(mask.distinct.tolist(), mask.greys.tolist(), strict=True))
+        elif mask.form != "indexed" and mask.ids is not None:
+            self._levels.update(mask.ids.tolist())
         if mask.form == "grey":
             self._plain_greys.update(dict.fromkeys(mask.distinct.tolist(), mask.name))
         elif mask.colours is not None:
