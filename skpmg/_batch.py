@@ -168,10 +168,9 @@ def predict_to_folder(
         for batch in _batches((i for i in range(len(images)) if i not in finished), batch_size):
             results = _predict_or_fail(predict, [images[index] for index in batch])
             for index, result in zip(batch, results, strict=True):
-                if isinstance(result, str):
-                    failures.append((describe(images[index], index), result))
-                else:
-                    _write_whole(form, targets[index], result)
+                cause = result if isinstance(result, str) else _write(form, targets[index], result)
+                if cause is not None:
+                    failures.append((describe(images[index], index), cause))
             bar.update(len(batch))
     if failures:
         raise ValueError(
@@ -377,11 +376,15 @@ def _predict_or_fail(predict: _Predict, images: list[Any]) -> list[Any]:
     return [_predict_or_fail(predict, [image])[0] for image in images]
 
 
-def _write_whole(form: _LabelMaps | _FloatMaps, target: Path, result: np.ndarray) -> None:
+def _write(form: _LabelMaps | _FloatMaps, target: Path, result: np.ndarray) -> str | None:
+    """Write a file whole or not at all. Return the cause if its format cannot hold the result."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{os.getpid()}.{target.name}")
     try:
         form.write(draft, result)
         draft.replace(target)
+    except ValueError as error:
+        return str(error)
     finally:
         draft.unlink(missing_ok=True)
+    return None

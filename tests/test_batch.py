@@ -200,3 +200,11 @@ def test_the_rest_is_finished_before_bad_files_are_named(model, tmp_path, files)
     for index in (1, 4):
         Image.fromarray(X[index]).save(files[index])
     assert_array_equal(read_all(predict_to_folder(model, files, tmp_path / "out")), Y)
+
+
+def test_a_mask_that_its_format_cannot_hold_does_not_stop_the_rest(tmp_path):
+    Image.fromarray(np.uint8(Y[0])).save(tmp_path / "mask.bmp")
+    model = StandIn().fit(X[:1], [tmp_path / "mask.bmp"])
+    with pytest.raises(ValueError, match=r"image 0: A \.bmp file cannot hold no-data"):
+        predict_to_folder(model, [np.where(Y[0] == 1, np.nan, X[0]), X[1]], tmp_path / "out")
+    assert os.listdir(tmp_path / "out") == ["000001.bmp"]

@@ -143,7 +143,7 @@ def _rows(path: str | os.PathLike) -> Iterator[tuple[str, str, list[str]]]:
 
 def _split(row: list[str]) -> list[str]:
     """Split the cells that hold several values, as in ``64 128 64`` or ``(64, 128, 64)``."""
-    cells = []
+    cells: list[str] = []
     for cell in row:
         parts = re.findall(r"[^\s,()\[\]]+", cell)
         if len(row) == 1:

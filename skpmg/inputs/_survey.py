@@ -10,6 +10,7 @@ from skpmg.inputs._limits import MAX_CLASSES
 from skpmg.inputs._masks import GREY, MISSING, Mask
 
 MIN_BLENDS = 6  # thin values from which a mask counts as smeared
+_MIN_BLENDS_PER_CLASS = 3  # in a small street scene, most true classes are thin too
 _MAX_BLEND_WIDTH = 1.6  # in pixels
 _MIN_INSTANCES = 100
 _MIN_GROUND_SHARE = 0.7  # of a scribbled mask
@@ -26,7 +27,9 @@ def is_smeared(extents: np.ndarray) -> bool:
     is_thin = areas < _MAX_BLEND_WIDTH * outlines
     n_blends = np.sum(is_thin & (contacts > outlines / 2))
     is_mostly_solid = areas[~is_thin].sum() > 0.3 * areas.sum()
-    return bool(is_mostly_solid and n_blends >= max(MIN_BLENDS, len(areas) / 2))
+    return bool(
+        is_mostly_solid and n_blends >= max(MIN_BLENDS, _MIN_BLENDS_PER_CLASS * np.sum(~is_thin))
+    )
 
 
 def smeared_error(name: str, is_jpeg: bool = False) -> ValueError:

@@ -358,3 +358,16 @@ def test_anti_aliased_cracks_are_refused(tmp_path):
 def test_snapping_does_not_hide_a_missing_colour(tmp_path):
     with pytest.raises(ValueError, match="not in the palette"):
         encoded([blend(COLOURS[DISCS], "resized", tmp_path)], palette=COLOURS[:3])
+
+
+def test_many_thin_classes_among_solid_ones_are_not_blends():
+    street = blocks([[0], [1], [2], [3]], 24)
+    street[30:70, 2:10] = range(4, 12)
+    assert_array_equal(encoded([street])[1][0], street)
+
+
+def test_faint_ringing_round_a_binary_mask_is_refused():
+    rng = np.random.default_rng(0)
+    ringing = rng.integers(1, 9, DISCS.shape) * (rng.random(DISCS.shape) < 0.05)
+    with pytest.raises(ValueError, match="once was a JPEG"):
+        encoded([np.where(DISCS, ringing, 255 - ringing)], ignore_label=None)
