@@ -165,7 +165,8 @@ def alpha_expansion_grid(
 
     Regions are settled on a pyramid of ever smaller graphs, and finer levels make moves only near
     borders and doubtful pixels. This is several times as fast as moves over the whole image, and
-    typically ends within 0.1% of their energy. Two labels always get the global minimum.
+    typically ends within 0.1% of their energy. Two labels get the global minimum instead, unless
+    ``max_cycles`` asks for speed.
 
     Parameters
     ----------
@@ -200,7 +201,7 @@ def alpha_expansion_grid(
     unary, weights = _check_model(unary, weights, connectivity)
     check_max_cycles(max_cycles)
     costs = unary.reshape(-1, unary.shape[2])
-    if init is None and unary.shape[2] > 2:
+    if init is None and (unary.shape[2] > 2 or max_cycles is not None):
         labels = coarse_to_fine(costs, _grid_graph(weights), max_cycles)
     else:
         labels = check_labels("init", unary.argmin(axis=2) if init is None else init, unary)

@@ -34,6 +34,7 @@ def _solve(level: Level, depth: int, max_cycles: int | None) -> tuple[np.ndarray
         Expansion(level.unary, level.graph, labels).run(max_cycles)
     else:
         labels, hints = _solve(coarser, depth + 1, max_cycles)
+        del coarser  # before the moves, whose room is the peak of memory
         labels, hints = labels[group], hints._replace(row=hints.row[group])
         if max_cycles != 1 or depth % 2 == 0:  # one cycle asks for speed: a fifth less time
             refine(level, labels, hints, max_cycles)

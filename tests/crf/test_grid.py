@@ -1,5 +1,6 @@
 import itertools
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from skpmg.crf import (
     _expansion,
+    _grid,
     alpha_expansion,
     alpha_expansion_grid,
     contrast_weights,
@@ -123,6 +125,17 @@ def test_with_init_a_grid_is_solved_like_any_graph(n_labels):
     np.testing.assert_array_equal(found, expected)
     if n_labels == 2:  # the global minimum does not depend on the start
         np.testing.assert_array_equal(alpha_expansion_grid(unary, weights), expected)
+
+
+def test_two_labels_take_the_pyramid_only_when_cycles_are_capped(monkeypatch):
+    spy = Mock(wraps=_grid.coarse_to_fine)
+    monkeypatch.setattr(_grid, "coarse_to_fine", spy)
+    model = scene(0, n_labels=2)
+    lowest = energy_grid(alpha_expansion_grid(*model), *model)
+    assert spy.call_count == 0
+    reached = energy_grid(alpha_expansion_grid(*model, max_cycles=1), *model)
+    assert spy.call_count == 1
+    assert lowest <= reached < 1.001 * lowest
 
 
 def test_no_smoothing_and_overwhelming_smoothing():
