@@ -14,26 +14,25 @@ from skpmg.structured._working_set import WorkingSet
 class _BlockCoordinateSSVM(BaseSSVM):
     """Inference on a batch of samples, steps on those, and sweeps over the stored planes."""
 
-    batch_size: int
+    batch_size: Any
     random_state: Any
 
     def _passes(self, problem: Problem, max_sweeps: int, average: bool) -> Iterator[Iterate]:
-        check_scalar(self.batch_size, "batch_size", Integral, min_val=1)
+        n_samples = len(problem.X)
+        batch_size = max(4, n_samples // 20) if self.batch_size == "auto" else self.batch_size
+        check_scalar(batch_size, "batch_size", Integral, min_val=1)
         rng = check_random_state(self.random_state)
         planes = WorkingSet(problem, self.inference_cache)
-        n_samples = len(problem.X)
         mean, n_steps = planes.w.copy(), 0
         while True:
             order, gap = rng.permutation(n_samples), 0.0
-            for start in range(0, n_samples, self.batch_size):
-                batch = order[start : start + self.batch_size]
+            for start in range(0, n_samples, batch_size):
+                batch = order[start : start + batch_size]
                 planes.refresh(batch, planes.w.copy())
                 gap += planes.ascend(batch)
                 mean += 2 / (n_steps + 2) * (planes.w - mean)
                 n_steps += 1
-            for _ in range(max_sweeps):
-                if planes.ascend(rng.permutation(n_samples)) <= gap / 10:
-                    break
+            planes.settle(gap / 10, max_sweeps, rng)
             # The gaps were taken while w moved, so they only tell when to look properly.
             dual = planes.dual()
             if self._is_within_tol(dual + gap / 2, dual):
@@ -68,8 +67,9 @@ class FrankWolfeSSVM(_BlockCoordinateSSVM):
     inference_cache : int or "auto", default="auto"
         Planes kept per sample; "auto" keeps up to 30 within 256 MiB. With 0, this is plain
         block-coordinate Frank-Wolfe.
-    batch_size : int, default=8
-        Samples whose inference uses the same weights, and so can run in parallel.
+    batch_size : int or "auto", default="auto"
+        Samples whose inference uses the same weights, and so can run in parallel; "auto" is a
+        twentieth of them, and at least 4.
     do_averaging : bool, default=True
         Whether an unconverged fit returns the weighted mean of its iterates.
     logger : callable, optional
@@ -102,7 +102,7 @@ class FrankWolfeSSVM(_BlockCoordinateSSVM):
         n_jobs: int | None = None,
         tol: float = 1e-3,
         inference_cache: int | str = "auto",
-        batch_size: int = 8,
+        batch_size: int | str = "auto",
         do_averaging: bool = True,
         logger: Callable[..., Any] | None = None,
         random_state: Any = 0,
@@ -121,7 +121,7 @@ class FrankWolfeSSVM(_BlockCoordinateSSVM):
         self.random_state = random_state
 
     def _iterates(self, problem: Problem) -> Iterator[Iterate]:
-        return self._passes(problem, 100 if self.inference_cache else 0, self.do_averaging)
+        return self._passes(problem, 20 if self.inference_cache else 0, self.do_averaging)
 
 
 class NSlackSSVM(_BlockCoordinateSSVM):
@@ -171,4 +171,4 @@ class NSlackSSVM(_BlockCoordinateSSVM):
         self.random_state = random_state
 
     def _iterates(self, problem: Problem) -> Iterator[Iterate]:
-        return self._passes(problem, max_sweeps=2000, average=False)
+        return self._passes(problem, max_sweeps=400, average=False)

@@ -75,24 +75,31 @@ class OneSlackSSVM(BaseSSVM):
             if (primal := planes.primal(w)) <= lowest:
                 best, lowest = w, primal
             yield Iterate(best, lowest, dual)
-            cuts.add(planes, w)
+            cuts.add(planes, planes.violations(w))
             w, enough = best, (lowest - dual) / 3
+            # Violations are linear in w, so those on a line follow from the ones at its ends.
+            violations = planes.violations(w)
             for _ in range(_MAX_CUTS_PER_PASS):
                 target, bound = cuts.solve()
                 dual = max(dual, bound)
-                w = _line_search(planes, w, target)
-                if planes.primal(w) - dual <= enough:
+                slopes = planes.violations(target) - violations
+                if step := _line_search(problem, w, target - w, violations, slopes):
+                    w, violations = w + step * (target - w), violations + step * slopes
+                if problem.primal(w, violations.max(axis=1, initial=0).sum()) - dual <= enough:
                     break
-                cuts.add(planes, w + 0.1 * (target - w))
+                cuts.add(planes, violations + 0.1 * (1 - step) * slopes)
             if w is best:  # its planes are known already
                 w = w + 0.1 * (target - w)
 
 
-def _line_search(planes: WorkingSet, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Return the best point of a segment according to the stored planes, by bisection."""
-    problem, direction = planes.problem, end - start
-    violations = planes.violations(start)
-    slopes = planes.violations(end) - violations
+def _line_search(
+    problem: Problem,
+    start: np.ndarray,
+    direction: np.ndarray,
+    violations: np.ndarray,
+    slopes: np.ndarray,
+) -> float:
+    """Return the best step from 0 to 1 according to the stored planes, by bisection."""
     rows = np.arange(len(violations))
     offset, curvature = (start - problem.prior) @ direction, direction @ direction
     low, high = 0.0, 1.0
@@ -103,7 +110,7 @@ def _line_search(planes: WorkingSet, start: np.ndarray, end: np.ndarray) -> np.n
             high = middle
         else:
             low = middle
-    return start + low * direction if low else start
+    return low
 
 
 class _Cuts:
@@ -115,12 +122,12 @@ class _Cuts:
         self.losses = np.zeros(1)
         self.idle = np.zeros(1, int)
 
-    def add(self, planes: WorkingSet, w: np.ndarray) -> None:
+    def add(self, planes: WorkingSet, violations: np.ndarray) -> None:
         """Cut with the sum of each sample's most violated stored plane."""
-        active = np.arange(len(planes.counts)), planes.violations(w).argmax(axis=1)
+        normal, loss = planes.sum_of_planes(violations.argmax(axis=1))
         kept, C = self.idle < _IDLE_SOLVES, self.problem.C
-        self.normals = np.vstack([self.normals[kept], C * planes.normals[active].sum(axis=0)])
-        self.losses = np.append(self.losses[kept], C * planes.losses[active].sum())
+        self.normals = np.vstack([self.normals[kept], C * normal])
+        self.losses = np.append(self.losses[kept], C * loss)
         self.idle = np.append(self.idle[kept], 0)
 
     def solve(self) -> tuple[np.ndarray, float]:

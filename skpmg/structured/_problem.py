@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+
+_CHUNK_VALUES = 2**17  # of planes held at a time
 
 
 def map_samples(function: Callable[..., Any], calls: Iterable[tuple], n_jobs: int | None) -> Any:
@@ -16,25 +19,22 @@ def map_samples(function: Callable[..., Any], calls: Iterable[tuple], n_jobs: in
     return parallel(delayed(function)(*arguments) for arguments in calls)
 
 
-def most_violated_plane(model: Any, x: Any, y: Any, w: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return ``(normal, loss)`` such that the sample's slack at ``w`` is ``loss - normal @ w``."""
+def _features(model: Any, x: Any, y: Any, truth: Any) -> np.ndarray:
+    if getattr(model, "rescale_C", False):  # pystruct's per-class C
+        return model.joint_feature(x, y, truth)
+    return model.joint_feature(x, y)
+
+
+def _violator(model: Any, x: Any, y: Any, w: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the joint feature and the loss of the labelling that most violates the margin."""
     y_hat = model.loss_augmented_inference(x, y, w, relaxed=True)
-    truth = (y,) if getattr(model, "rescale_C", False) else ()  # pystruct's per-class C
-    normal = model.joint_feature(x, y, *truth) - model.joint_feature(x, y_hat, *truth)
-    loss = float(model.loss(y, y_hat))
-    slack = loss - normal @ w
-    if not np.isfinite(slack):
-        raise ValueError(
-            "The model gave a joint feature or a loss that is NaN or infinite. "
-            "Pass samples that hold only finite values."
-        )
-    # Approximate inference can do worse than the truth, whose plane is zero.
-    return (normal, loss) if slack >= 0 else (np.zeros_like(normal), 0.0)
+    return _features(model, x, y_hat, y), model.loss(y, y_hat)
 
 
-def latent_plane(model: Any, x: Any, y: Any, w: np.ndarray) -> tuple[np.ndarray, float]:
-    """Complete the true labelling at ``w`` (equation 19), and return its most violated plane."""
-    return most_violated_plane(model, x, model.latent(x, y, w), w)
+def _plane(model: Any, x: Any, y: Any, w: np.ndarray, is_latent: bool) -> tuple[np.ndarray, float]:
+    truth = model.latent(x, y, w) if is_latent else y
+    features, loss = _violator(model, x, truth, w)
+    return _features(model, x, truth, truth) - features, loss
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,37 @@ class Problem:
     prior: np.ndarray
     ceiling: np.ndarray  # 0 where a weight's sign is constrained, else infinite
     n_jobs: int | None
-    find_plane: Callable[..., tuple[np.ndarray, float]] = most_violated_plane
+    is_latent: bool = False  # whether to complete the truth at each w, by equation 19
 
-    def planes(self, samples: Sequence[int], w: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """Yield each sample's most violated plane, holding few of them at a time."""
-        chunk = 32 * effective_n_jobs(self.n_jobs)
-        for start in range(0, len(samples), chunk):
-            calls = ((self.model, self.X[i], self.Y[i], w) for i in samples[start : start + chunk])
-            yield from map_samples(self.find_plane, calls, self.n_jobs)
+    def true_features(self) -> np.ndarray:
+        """Return the true labellings' joint features, as (n_samples, size)."""
+        pairs = zip(self.X, self.Y, strict=True)
+        return np.array([_features(self.model, x, y, y) for x, y in pairs], float)
+
+    def planes(
+        self, samples: np.ndarray, w: np.ndarray, true_features: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield ``(samples, normals, losses)`` in chunks: each slack is ``loss - normal @ w``."""
+        size = max(_CHUNK_VALUES // len(w), 4 * effective_n_jobs(self.n_jobs))
+        for start in range(0, len(samples), size):
+            chunk = samples[start : start + size]
+            calls = [(self.model, self.X[i], self.Y[i], w) for i in chunk.tolist()]
+            if true_features is None:
+                found = map_samples(partial(_plane, is_latent=self.is_latent), calls, self.n_jobs)
+            else:
+                found = map_samples(_violator, calls, self.n_jobs)
+            normals, losses = (np.array(column, float) for column in zip(*found, strict=True))
+            if true_features is not None:
+                np.subtract(true_features[chunk], normals, out=normals)
+            slacks = losses - normals @ w
+            if not np.isfinite(slacks.sum()):
+                raise ValueError(
+                    "The model gave a joint feature or a loss that is NaN or infinite. "
+                    "Pass samples that hold only finite values."
+                )
+            # Approximate inference can do worse than the truth, whose plane is zero.
+            normals[slacks < 0], losses[slacks < 0] = 0, 0
+            yield chunk, normals, losses
 
     def primal(self, w: np.ndarray, total_slack: float) -> float:
         """Return the objective at ``w``, given the sum of its slacks."""
@@ -63,8 +86,9 @@ class Problem:
 
     def objective(self, w: np.ndarray) -> float:
         """Return the objective at ``w``, at the price of one inference per sample."""
-        planes = self.planes(range(len(self.X)), w)
-        return self.primal(w, sum(loss - normal @ w for normal, loss in planes))
+        chunks = self.planes(np.arange(len(self.X)), w)
+        slacks = np.concatenate([losses - normals @ w for _, normals, losses in chunks])
+        return self.primal(w, slacks.sum())
 
     def weights(self, pull: np.ndarray) -> np.ndarray:
         """Return the weights of a dual point whose planes' normals sum to ``pull``."""

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from skpmg._jit import float_kernel
 from skpmg.structured._base import BaseSSVM, Iterate, LatentPredictionMixin
-from skpmg.structured._problem import Problem, latent_plane
+from skpmg.structured._problem import Problem
 
 _WINDOW = 48  # fewer samples than this give too noisy an objective to stop on
 
@@ -81,12 +81,15 @@ class SubgradientSSVM(BaseSSVM):
         w = problem.weights(np.zeros_like(problem.prior))
         mean, squares, n_steps = w.copy(), np.zeros_like(w), 0
         while True:
-            order, slack = rng.permutation(n_samples).tolist(), 0.0
+            order, slack = rng.permutation(n_samples), 0.0
             for start in range(0, n_samples, self.batch_size):
                 batch = order[start : start + self.batch_size]
-                normals, losses = zip(*problem.planes(batch, w), strict=True)
-                pull = sum(normals)
-                slack += sum(losses) - pull @ w
+                pull = np.zeros_like(w)
+                for _, normals, losses in problem.planes(batch, w):
+                    for normal, loss in zip(normals, losses, strict=True):
+                        pull += normal
+                        slack += loss
+                slack -= pull @ w
                 stiffness = len(batch) / (n_samples * problem.C)
                 w = _step(w, pull, squares, rates, stiffness, (problem.prior, problem.ceiling))
                 mean += 4 / (n_steps + 4) * (w - mean)
@@ -134,7 +137,7 @@ class SubgradientLatentSSVM(LatentPredictionMixin, SubgradientSSVM):
     """
 
     def _problem(self, X: Sequence[Any], Y: Sequence[Any], initialize: bool, prior: Any) -> Problem:
-        return replace(super()._problem(X, Y, initialize, prior), find_plane=latent_plane)
+        return replace(super()._problem(X, Y, initialize, prior), is_latent=True)
 
 
 @float_kernel

@@ -10,6 +10,7 @@ from skpmg.structured._problem import Problem
 
 _AUTO_BYTES = 2**28
 _AUTO_PLANES = 30
+_EXTRA_SWEEPS = 4
 
 
 class WorkingSet:
@@ -26,6 +27,8 @@ class WorkingSet:
         check_scalar(capacity, "inference_cache", Integral, min_val=0)
         capacity = max(int(capacity), 2)  # the mixture of all earlier planes, and the newest
         self.problem = problem
+        self.true_features = problem.true_features()
+        self.gaps = np.zeros(n_samples)  # each sample's duality gap when it was last visited
         self.normals = np.zeros((n_samples, capacity, size))
         self.losses = np.zeros((n_samples, capacity))
         self.shares = np.zeros((n_samples, capacity))
@@ -34,33 +37,16 @@ class WorkingSet:
         self.pull = np.zeros(size)  # C times the sum of share * normal
         self.w = problem.weights(self.pull)
 
-    def add(self, sample: int, normal: np.ndarray, loss: float, w: np.ndarray) -> None:
-        """Store a plane, if need be in place of the idle one that is least violated at ``w``."""
-        normals, losses, shares = self.normals[sample], self.losses[sample], self.shares[sample]
-        if self.counts[sample] < len(shares):
-            slot = self.counts[sample]
-            self.counts[sample] += 1
-        elif not shares.all():
-            slot = np.where(shares == 0, losses - normals @ w, np.inf).argmin()
-        else:
-            # A mixture of planes is a valid plane, and merging leaves the dual point where it is.
-            slot, kept = np.argsort(shares)[:2]
-            part = shares[slot] / (shares[slot] + shares[kept])
-            normals[kept] += part * (normals[slot] - normals[kept])
-            losses[kept] += part * (losses[slot] - losses[kept])
-            shares[kept] += shares[slot]
-            shares[slot] = 0
-        normals[slot], losses[slot] = normal, loss
-
     def refresh(self, samples: np.ndarray, w: np.ndarray) -> None:
         """Add the samples' most violated planes at ``w``."""
-        for sample, plane in zip(samples, self.problem.planes(samples.tolist(), w), strict=True):
-            self.add(sample, *plane, w)
+        for found in self.problem.planes(samples, w, self.true_features):
+            _store(self._planes(), *found, w)
 
     def violations(self, w: np.ndarray) -> np.ndarray:
         """Return ``loss - normal @ w``, of shape (n_samples, most planes held by a sample)."""
-        used = self.counts.max()
-        return self.losses[:, :used] - self.normals[:, :used] @ w
+        out = np.zeros((len(self.counts), self.counts.max()))  # empty slots are zero planes
+        _violations(self._planes(), w, out)
+        return out
 
     def primal(self, w: np.ndarray) -> float:
         """Return the objective at ``w`` as far as the stored planes know it."""
@@ -73,32 +59,113 @@ class WorkingSet:
     def ascend(self, samples: np.ndarray) -> float:
         """Take a step on each sample in turn; return the sum of their duality gaps before it."""
         problem = self.problem
-        planes = (self.normals, self.losses, self.shares, self.counts)
         limits = (problem.prior, problem.ceiling)
-        return _pairwise_steps(planes, samples, problem.C, limits, self.pull, self.w)
+        _pairwise_steps(self._planes(), samples, problem.C, limits, (self.pull, self.w, self.gaps))
+        return self.gaps[samples].sum()
+
+    def settle(self, target: float, max_sweeps: int, rng: np.random.RandomState) -> None:
+        """Ascend over the stored planes until their duality gap is below ``target``."""
+        for _ in range(max_sweeps):
+            gap = self.ascend(rng.permutation(len(self.gaps)))
+            if gap <= target:
+                return
+            # Most samples are at rest, and the others need several steps.
+            restless = np.flatnonzero(self.gaps > gap / len(self.gaps) / 10)
+            for _ in range(_EXTRA_SWEEPS):
+                self.ascend(rng.permutation(restless))
+
+    def sum_of_planes(self, slots: np.ndarray) -> tuple[np.ndarray, float]:
+        """Add up one plane of each sample."""
+        return _sum_rows(self.normals, slots), self.losses[np.arange(len(slots)), slots].sum()
+
+    def _planes(self) -> tuple[np.ndarray, ...]:
+        return self.normals, self.losses, self.shares, self.counts
+
+
+@float_kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for d in range(len(first)):
+        total += first[d] * second[d]
+    return total
+
+
+@float_kernel
+def _store(
+    planes: tuple,
+    samples: np.ndarray,
+    new_normals: np.ndarray,
+    new_losses: np.ndarray,
+    w: np.ndarray,
+) -> None:
+    """Keep each plane that tells something new at ``w``, if need be in place of an idle one."""
+    normals, losses, shares, counts = planes
+    for row, i in enumerate(samples):
+        highest, idlest, slot = -1e300, 1e300, -1
+        for j in range(counts[i]):
+            violation = losses[i, j] - _dot(normals[i, j], w)
+            highest = max(highest, violation)
+            if shares[i, j] == 0 and violation < idlest:
+                slot, idlest = j, violation
+        if new_losses[row] - _dot(new_normals[row], w) <= highest + 1e-12 * abs(highest):
+            continue
+        if counts[i] < shares.shape[1]:
+            slot = counts[i]
+            counts[i] += 1
+        elif slot < 0:
+            # A mixture of planes is a valid plane, and merging leaves the dual point where it is.
+            slot = shares[i].argmin()
+            kept = (slot + 1) % counts[i]
+            for j in range(counts[i]):
+                if j != slot and shares[i, j] < shares[i, kept]:
+                    kept = j
+            part = shares[i, slot] / (shares[i, slot] + shares[i, kept])
+            for d in range(len(w)):
+                normals[i, kept, d] += part * (normals[i, slot, d] - normals[i, kept, d])
+            losses[i, kept] += part * (losses[i, slot] - losses[i, kept])
+            shares[i, kept] += shares[i, slot]
+            shares[i, slot] = 0
+        losses[i, slot] = new_losses[row]
+        for d in range(len(w)):
+            normals[i, slot, d] = new_normals[row, d]
+
+
+@float_kernel
+def _sum_rows(normals: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    total = np.zeros(normals.shape[2])
+    for i in range(len(slots)):
+        row = normals[i, slots[i]]
+        for d in range(len(total)):
+            total[d] += row[d]
+    return total
+
+
+@float_kernel
+def _violations(planes: tuple, w: np.ndarray, out: np.ndarray) -> None:
+    normals, losses, _, counts = planes
+    for i in range(len(counts)):
+        for j in range(counts[i]):
+            out[i, j] = losses[i, j] - _dot(normals[i, j], w)
 
 
 @float_kernel
 def _pairwise_steps(
-    planes: tuple, samples: np.ndarray, C: float, limits: tuple, pull: np.ndarray, w: np.ndarray
-) -> float:
+    planes: tuple, samples: np.ndarray, C: float, limits: tuple, state: tuple
+) -> None:
     """Move share from each sample's least violated plane in use to its most violated one."""
     normals, losses, shares, counts = planes
     prior, ceiling = limits
-    gap = 0.0
+    pull, w, gaps = state
     for i in samples:
-        best, worst, highest, lowest = 0, 0, -1e300, 1e300
+        best, worst, highest, lowest, mean = 0, 0, -1e300, 1e300, 0.0
         for j in range(counts[i]):
-            margin = 0.0
-            for d in range(len(w)):
-                margin += normals[i, j, d] * w[d]
-            violation = losses[i, j] - margin
-            gap -= shares[i, j] * violation
+            violation = losses[i, j] - _dot(normals[i, j], w)
+            mean += shares[i, j] * violation
             if violation > highest:
                 best, highest = j, violation
             if violation < lowest and shares[i, j] > 0:
                 worst, lowest = j, violation
-        gap += highest
+        gaps[i] = C * (highest - mean)
         if highest <= lowest:
             continue
         # Clipping at the ceiling only flattens the dual, so this step never overshoots.
@@ -114,4 +181,3 @@ def _pairwise_steps(
         for d in range(len(w)):
             pull[d] += C * step * (normals[i, best, d] - normals[i, worst, d])
             w[d] = min(prior[d] + pull[d], ceiling[d])
-    return C * gap
