@@ -13,6 +13,7 @@ from skpmg.structured._base import BaseSSVM, Iterate, LatentPredictionMixin
 from skpmg.structured._problem import Problem
 
 _WINDOW = 48  # fewer samples than this give too noisy an objective to stop on
+_LONGEST_WINDOW = 10  # passes
 
 
 class SubgradientSSVM(BaseSSVM):
@@ -28,8 +29,8 @@ class SubgradientSSVM(BaseSSVM):
     learning_rate : float or array of shape (size_joint_feature,), default=0.1
         The length of each weight's first step.
     tol : float, default=1e-3
-        Stop when a pass lowers the objective by less than this share of the first pass's. With
-        few samples, runs of several passes are compared.
+        Stop when a pass lowers the objective by less than this share of its value at ``w = 0``.
+        With few samples, runs of several passes are compared.
 
     Attributes
     ----------
@@ -77,7 +78,8 @@ class SubgradientSSVM(BaseSSVM):
         check_scalar(self.batch_size, "batch_size", Integral, min_val=1)
         rates = self._rates(len(problem.prior))
         rng, n_samples = check_random_state(self.random_state), len(problem.X)
-        self._window = -(-_WINDOW // n_samples)
+        self._window = min(-(-_WINDOW // n_samples), _LONGEST_WINDOW)
+        self._worst = problem.C * sum(map(problem.model.max_loss, problem.Y))
         w = problem.weights(np.zeros_like(problem.prior))
         mean, squares, n_steps = w.copy(), np.zeros_like(w), 0
         while True:
@@ -109,7 +111,7 @@ class SubgradientSSVM(BaseSSVM):
         if len(curve) < 2 * window:
             return not curve[-1]
         fall = np.mean(curve[-2 * window : -window]) - np.mean(curve[-window:])
-        return bool(fall <= self.tol * curve[0])
+        return bool(fall <= self.tol * self._worst)
 
     def _shortfall(self) -> str:
         return f"an objective that had not settled to within tol={self.tol}"
