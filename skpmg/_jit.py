@@ -31,7 +31,7 @@ def float_kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper that only kernels call; it needs no Python wrapper and allocates nothing."""
-    return numba.njit(
+    return numba.njit(  # type: ignore[call-overload]
         function, forceinline=True, error_model="numpy", no_cpython_wrapper=True,
         no_cfunc_wrapper=True, _nrt=False,
     )  # fmt: skip

@@ -1,0 +1,81 @@
+"""What all three estimators share: tags, metadata requests, callbacks and common parameters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags, check_random_state
+
+from skpmg._cache import open_memory
+from skpmg._parallel import single_threaded
+from skpmg._parameters import check_integer, refuse
+
+
+class FitProgress:
+    """Reports the steps of one `fit` to the callbacks of `sklearn.callback`."""
+
+    def __init__(self, estimator: Any, context: Any, data: dict[str, Any]) -> None:
+        self.estimator, self.context, self.data = estimator, context, data
+        self.should_stop = False
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """Wrap one step. Afterwards `should_stop` says whether a callback asked for an end."""
+        context = self.context.subcontext(task_name=name)
+        context.call_on_fit_task_begin(estimator=self.estimator, **self.data)
+        yield
+        self.should_stop = context.call_on_fit_task_end(estimator=self.estimator, **self.data)
+
+
+class ImageEstimator(CallbackSupportMixin, BaseEstimator):
+    """An estimator on sequences of images, with `memory`, `n_jobs`, `random_state`, `verbose`."""
+
+    memory: Any
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    # Dropping groups silently would leak labels, so they are requested unless the user says no.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+    @contextmanager
+    def _fitting(self, X: Any, y: Any, n_steps: int | None) -> Iterator[FitProgress]:
+        """Wrap the body of a `fit` that is decorated with `sklearn.callback.with_callbacks`."""
+        self._check_common_parameters()
+        context = self._init_callback_context(max_subtasks=n_steps)
+        data = {"X": X, "y": y}
+        context.call_on_fit_task_begin(estimator=self, **data)
+        with single_threaded():
+            yield FitProgress(self, context, data)
+        context.call_on_fit_task_end(estimator=self, reconstruction_attributes={}, **data)
+
+    def _check_common_parameters(self) -> None:
+        open_memory(self.memory)
+        if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
+            raise refuse("n_jobs", self.n_jobs, "None", "an integer other than 0")
+        if not isinstance(self.verbose, bool):
+            check_integer("verbose", self.verbose, 0)
+
+    def _draw_seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            check_integer("random_state", self.random_state, 0, 2**32 - 1)
+            return int(self.random_state)
+        try:
+            return int(check_random_state(self.random_state).randint(2**31))
+        except ValueError:
+            raise refuse(
+                "random_state", self.random_state, "None", "an integer", "a RandomState"
+            ) from None
+
+    def _title(self, text: str) -> str:
+        """The title of a progress bar, which is empty unless the user wants one."""
+        return text if self.verbose else ""

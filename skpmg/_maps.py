@@ -1,0 +1,148 @@
+"""Resizing of images, of maps with any number of channels, and of label maps."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from skpmg._jit import float_kernel
+
+Shape = tuple[int, ...]
+_MOST_CHANNELS = 128  # that OpenCV takes
+
+
+def by_channels(
+    function: Callable[[np.ndarray], np.ndarray], values: np.ndarray, most: int = _MOST_CHANNELS
+) -> np.ndarray:
+    """Apply an OpenCV function to an ``(h, w, c)`` array of any depth; keep the last axis."""
+    parts = [
+        np.atleast_3d(function(np.ascontiguousarray(values[..., first : first + most])))
+        for first in range(0, values.shape[2], most)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+
+def scaled_shape(shape: Shape, factor: float) -> tuple[int, int]:
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+def resize_map(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize ``(h, w, c)`` uint8 or float32 values: by area when shrinking, else linearly."""
+    height, width = shape[:2]
+    if values.shape[:2] == (height, width):
+        return values
+    if height <= values.shape[0] and width <= values.shape[1]:
+        # OpenCV averages areas of fractional size over four channels at most.
+        is_whole = values.shape[0] % height == 0 and values.shape[1] % width == 0
+        method, most = cv2.INTER_AREA, _MOST_CHANNELS if is_whole else 4
+    else:
+        method, most = cv2.INTER_LINEAR, _MOST_CHANNELS
+    return by_channels(
+        lambda part: cv2.resize(part, (width, height), interpolation=method), values, most
+    )
+
+
+def nearest_indices(old: int, new: int) -> np.ndarray:
+    """For each of `new` cells along an axis, the one of `old` cells that holds its centre."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
+def resize_labels(labels: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize ``(h, w, ...)`` values that must not be blended."""
+    if labels.shape[:2] == tuple(shape[:2]):
+        return labels
+    rows = labels.take(nearest_indices(labels.shape[0], shape[0]), axis=0)
+    return rows.take(nearest_indices(labels.shape[1], shape[1]), axis=1)
+
+
+def shrink_labels(labels: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize class indices, -1 for void, so that thin strokes on a void ground are not lost."""
+    result = resize_labels(labels, shape)
+    if result.size < labels.size and 2 * np.count_nonzero(result < 0) > result.size:
+        rows, cols = np.nonzero(labels >= 0)
+        strokes = np.full_like(result, -1)
+        strokes[rows * shape[0] // labels.shape[0], cols * shape[1] // labels.shape[1]] = labels[
+            rows, cols
+        ]
+        result = np.where(result < 0, strokes, result)
+    return result
+
+
+def upsampled_best(scores: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Return the argmax and the max of ``resize_map(scores, shape)``, without building it."""
+    if shape[0] <= scores.shape[0] and shape[1] <= scores.shape[1]:
+        scores = resize_map(scores, shape)
+    labels, best = np.empty(shape[:2], np.int16), np.empty(shape[:2], np.float32)
+    rows, cols = (interpolation_taps(scores.shape[axis], shape[axis]) for axis in (0, 1))
+    line = np.empty(scores.shape[1:], np.float32)
+    _best_of_blends(np.require(scores, np.float32, "CW"), *rows, *cols, line, labels, best)
+    return labels, best
+
+
+def upsample_labels(labels: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize a map of int16 class indices, with smooth borders where it grows."""
+    if shape[0] <= labels.shape[0] and shape[1] <= labels.shape[1]:
+        return resize_labels(labels, shape)
+    result = np.empty(shape[:2], np.int16)
+    rows, cols = (interpolation_taps(labels.shape[axis], shape[axis]) for axis in (0, 1))
+    _poll_corners(np.require(labels, np.int16, "CW"), *rows, *cols, result)
+    return result
+
+
+@float_kernel
+def _poll_corners(
+    labels: np.ndarray,
+    above: np.ndarray,
+    below: np.ndarray,
+    down: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    across: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """Give each new pixel the label that weighs most among the four old ones around it."""
+    for row in range(len(above)):
+        for col in range(len(left)):
+            a, b = labels[above[row], left[col]], labels[above[row], right[col]]
+            c, d = labels[below[row], left[col]], labels[below[row], right[col]]
+            y, x, highest = down[row], across[col], -1.0
+            for label in (a, b, c, d):
+                upper = (label == a) * (1 - x) + (label == b) * x
+                weight = upper * (1 - y) + ((label == c) * (1 - x) + (label == d) * x) * y
+                if weight > highest:
+                    result[row, col], highest = label, weight
+
+
+def interpolation_taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each new cell along an axis: the old cells on both sides, and the second one's share."""
+    position = ((np.arange(new) + 0.5) * (old / new) - 0.5).clip(0, old - 1)
+    before = position.astype(np.int64)
+    return before, np.minimum(before + 1, old - 1), (position - before).astype(np.float32)
+
+
+@float_kernel
+def _best_of_blends(
+    scores: np.ndarray,
+    above: np.ndarray,
+    below: np.ndarray,
+    down: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    across: np.ndarray,
+    line: np.ndarray,
+    labels: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    for row in range(len(above)):
+        for col in range(scores.shape[1]):
+            for label in range(scores.shape[2]):
+                first, second = scores[above[row], col, label], scores[below[row], col, label]
+                line[col, label] = first + down[row] * (second - first)
+        for col in range(len(left)):
+            winner, highest = 0, np.float32(-np.inf)
+            for label in range(scores.shape[2]):
+                first, second = line[left[col], label], line[right[col], label]
+                value = first + across[col] * (second - first)
+                if value > highest:
+                    winner, highest = label, value
+            labels[row, col], best[row, col] = winner, highest

@@ -1,0 +1,64 @@
+"""The door for feature maps that come from a transformer or a function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from sklearn.base import clone
+
+_SAMPLE_CELLS = 30_000
+
+
+def is_feature_source(source: Any) -> bool:
+    """Whether this is a transformer of images, or a function from one image to its map."""
+    return not isinstance(source, type) and (hasattr(source, "transform") or callable(source))
+
+
+def fit_feature_source(source: Any, images: Sequence[np.ndarray]) -> Any:
+    return clone(source, safe=False).fit(list(images)) if hasattr(source, "fit") else source
+
+
+def compute_feature_map(source: Any, pixels: np.ndarray, name: str) -> np.ndarray:
+    """Return the float32 ``(h, w, c)`` map of a uint8 ``(H, W, C)`` image."""
+    pixels = pixels.copy()  # the user's code may write to it
+    result = source.transform([pixels])[0] if hasattr(source, "transform") else source(pixels)
+    values = np.asarray(result, np.float32)
+    if values.ndim not in (2, 3) or not values.size:
+        raise ValueError(f"The features of {name} have shape {values.shape}, not (h, w, c).")
+    if not np.isfinite(values).all():
+        raise ValueError(f"The features of {name} hold NaN or infinity.")
+    return np.atleast_3d(values)
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """Turns feature vectors into bytes: their leading principal components, on one scale."""
+
+    axes: np.ndarray  # (c, n_components) float32
+    offset: np.ndarray
+
+    @classmethod
+    def fit(cls, maps: Sequence[np.ndarray], n_components: int) -> "Quantizer":
+        depths = sorted({values.shape[2] for values in maps})
+        if len(depths) > 1:
+            raise ValueError(f"Feature maps must have one depth, but have {depths} channels.")
+        step = sum(values[..., 0].size for values in maps) // _SAMPLE_CELLS | 1
+        cells = np.vstack([values.reshape(-1, depths[0])[::step] for values in maps]).astype(float)
+        mean = cells.mean(axis=0)
+        cells -= mean
+        axes = eigh(cells.T @ cells)[1][:, ::-1][:, :n_components]
+        axes = axes * (127 / (np.quantile(np.abs(cells @ axes).max(axis=1), 0.995) or 1))
+        return cls(axes.astype(np.float32), (128.5 - mean @ axes).astype(np.float32))
+
+    def __call__(self, values: np.ndarray, name: str) -> np.ndarray:
+        if values.shape[2] != len(self.axes):
+            raise ValueError(
+                f"The features of {name} have {values.shape[2]} channels, but those of the "
+                f"training images have {len(self.axes)}."
+            )
+        result = np.empty((*values.shape[:2], len(self.offset)), np.uint8)
+        for row, line in enumerate(values):
+            result[row] = (line.astype(np.float32) @ self.axes + self.offset).clip(0, 255)
+        return result

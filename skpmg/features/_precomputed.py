@@ -1,0 +1,58 @@
+"""Feature maps that the user has computed already."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skpmg.inputs import ImageFormat, Picture, check_images, describe
+
+
+class PrecomputedFeatures(BaseEstimator):
+    """Look up the feature map of each image, by the image's content.
+
+    Parameters
+    ----------
+    images : sequence of images
+        Every image that will be fitted or labelled, in any order. They are read as 8-bit pictures
+        are, so scale other data to uint8 first.
+    maps : sequence of ndarray of shape (h, w, c)
+        One for each image, covering all of it at any resolution.
+
+    Examples
+    --------
+    >>> image = np.zeros((32, 32, 3), np.uint8)
+    >>> features = PrecomputedFeatures([image], [np.ones((4, 4, 20))]).fit()
+    >>> features.transform([image])[0].shape
+    (4, 4, 20)
+    """
+
+    def __init__(self, images: Any, maps: Any) -> None:
+        self.images = images
+        self.maps = maps
+
+    def __sklearn_clone__(self) -> "PrecomputedFeatures":
+        return type(self)(self.images, self.maps)  # the default would copy every array
+
+    def fit(self, X: Any = None, y: Any = None) -> "PrecomputedFeatures":
+        """Index the images given to the constructor."""
+        images = check_images(self.images)
+        if len(images) != len(self.maps):
+            raise ValueError(f"There are {len(images)} images but {len(self.maps)} feature maps.")
+        image_format = ImageFormat.from_images(images)
+        self.positions_ = {
+            image_format.convert(image, describe(image, index)).id: index
+            for index, image in enumerate(images)
+        }
+        return self
+
+    def transform(self, X: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the map of each uint8 image."""
+        ids = [Picture(np.atleast_3d(image)).id for image in X]
+        if not self.positions_.keys() >= set(ids):
+            raise ValueError(
+                "An image is not among those given to PrecomputedFeatures. List the images to "
+                "label there too, and leave scale and max_size unset."
+            )
+        return [np.asarray(self.maps[self.positions_[key]]) for key in ids]

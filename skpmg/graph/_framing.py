@@ -1,0 +1,98 @@
+"""The working scale of each image, when the user names none.
+
+An image of an unusual size is either a photo with more or fewer pixels, which should be resized,
+or a larger or smaller piece of the same ground, which should not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from skpmg._maps import resize_map, scaled_shape
+from skpmg.features._pixels import to_grey
+
+SCENE_SIDE = 160  # the paper's
+PIXEL_BUDGET = 1_000_000  # a small library can afford a finer level
+_USUAL_SIZE_RATIO = 2**0.5  # the pyramid bridges this much
+_N_OCTAVES, _LARGEST_CROP = 4, 1024
+_LEAST_LAYOUT, _LEAST_SIGNIFICANCE = 0.02, 2.5
+# What is assumed of the spectrum when few images have been seen.
+_PRIOR_SPREAD, _PRIOR_IMAGES = 0.15, 3
+# How much likelier, in nats, a resized photo is than a crop before the spectrum is looked at.
+_PHOTO_ODDS = {True: 4.0, False: -0.5}
+
+
+def shared_layout(maps: np.ndarray) -> bool:
+    """Whether the tops of ``(n, rows, cols, c)`` maps differ from the bottoms in a common way."""
+    n = len(maps)
+    if n < 3:
+        return False
+    centred = maps - maps.mean(axis=(1, 2), keepdims=True)
+    centred /= np.sqrt(np.square(centred).mean(axis=(1, 2, 3), keepdims=True)) + 1e-6
+    rows = centred.mean(axis=2)
+    profiles = ((rows - rows[:, ::-1]) / 2).reshape(n, -1)
+    # Each image against the mean of the others, which is 0 on average if they share nothing.
+    agreement = (profiles * (profiles.sum(axis=0) - profiles)).mean(axis=1) / (n - 1)
+    error = agreement.std() / np.sqrt(n)
+    return bool(agreement.mean() > max(_LEAST_LAYOUT, _LEAST_SIGNIFICANCE * error))
+
+
+def spectrum(pixels: np.ndarray, zoom: float) -> np.ndarray:
+    """The log ratios of contrast in the finest octaves, which tell one scale from another."""
+    reach = round(_LARGEST_CROP / zoom)
+    top, left = (max(0, side - reach) // 2 for side in pixels.shape[:2])
+    grey = to_grey(np.ascontiguousarray(pixels[top : top + reach, left : left + reach]))
+    level = resize_map(grey[..., None], scaled_shape(grey.shape, zoom))[..., 0].astype(np.float32)
+    contrast = []
+    for _ in range(_N_OCTAVES):
+        contrast.append(np.log(np.abs(cv2.Laplacian(level, cv2.CV_32F)).mean() + 0.01))
+        level = cv2.pyrDown(level)
+    return np.diff(contrast)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What the training images are like, as far as scale goes."""
+
+    side: float  # the usual long side
+    scale: float  # from that size to the finest level
+    is_upright: bool  # whether a pixel's row says something, as in photos of scenes
+    mean: np.ndarray  # of the spectrum
+    precision: np.ndarray
+
+    @classmethod
+    def fit(cls, sample: Sequence[np.ndarray], n_images: int) -> "Framing":
+        sides = np.array([max(pixels.shape[:2]) for pixels in sample])
+        side = float(np.sort(sides)[len(sides) // 2])
+        usual = [pixels for pixels in sample if _is_usual(pixels, side)]
+        miniatures = [resize_map(_thinned(pixels), (16, 16)) for pixels in sample]
+        is_upright = shared_layout(np.array(miniatures, np.float32))
+        area = np.mean([pixels[..., 0].size for pixels in usual])
+        scale = max(SCENE_SIDE / side, float(np.sqrt(PIXEL_BUDGET / (n_images * area))))
+        spectra = np.array([spectrum(pixels, 1) for pixels in usual])
+        deviations = spectra - spectra.mean(axis=0)
+        prior = _PRIOR_IMAGES * _PRIOR_SPREAD**2 * (np.eye(_N_OCTAVES - 1) + 1) / 2
+        covariance = (deviations.T @ deviations + prior) / (len(usual) - 1 + _PRIOR_IMAGES)
+        return cls(side, min(scale, 1), is_upright, spectra.mean(axis=0), np.linalg.inv(covariance))
+
+    def zoom(self, pixels: np.ndarray) -> float:
+        """The factor that brings an image to the scale of the training images."""
+        if _is_usual(pixels, self.side):
+            return 1.0
+        resized = self.side / max(pixels.shape[:2])
+        as_photo, as_crop = (self._surprise(pixels, zoom) for zoom in (resized, 1))
+        return resized if as_photo - _PHOTO_ODDS[self.is_upright] < as_crop else 1.0
+
+    def _surprise(self, pixels: np.ndarray, zoom: float) -> float:
+        gap = spectrum(pixels, zoom) - self.mean
+        return float(gap @ self.precision @ gap) / 2
+
+
+def _is_usual(pixels: np.ndarray, side: float) -> bool:
+    return 1 / _USUAL_SIZE_RATIO <= max(pixels.shape[:2]) / side <= _USUAL_SIZE_RATIO
+
+
+def _thinned(pixels: np.ndarray) -> np.ndarray:
+    return pixels[:: max(1, pixels.shape[0] // 48), :: max(1, pixels.shape[1] // 48)]

@@ -1,0 +1,108 @@
+"""The paper's learnt unaries, and a user's classifier: scikit-learn models on a pixel's features.
+
+"linear" is the θ of equation 4, on log votes. "boosted" is section 5.2, on those and on colour,
+texture and position.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from threadpoolctl import threadpool_limits
+
+from skpmg._parallel import parallel_map
+from skpmg.features._filters import filter_bank, to_bands
+from skpmg.features._pooling import blur
+from skpmg.transfer._columns import dense_columns
+from skpmg.transfer._course import Course, Rows
+from skpmg.transfer._unary import normalized
+from skpmg.transfer._view import View
+
+_N_ROWS = 60_000
+_LOG_FLOOR = 0.01
+_CELL = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ClassicalUnary:
+    models: tuple[Any, ...]  # one without each fold, then one on everything
+    correction: np.ndarray  # undoes the oversampling of rare classes
+    sees_pixels: bool
+
+    @classmethod
+    def fit(cls, course: Course, kind: Any) -> "ClassicalUnary":
+        sees_pixels = not (isinstance(kind, str) and kind == "linear")
+        rows = course.sample(partial(_describe, sees_pixels), _N_ROWS)
+        folds = range(course.n_folds + 1)
+        models = parallel_map(
+            _fit_one, folds, shared=(kind, rows, course.seed), n_jobs=course.n_jobs
+        )
+        return cls(tuple(models), (1 / rows.rates).astype(np.float32), sees_pixels)
+
+    def probabilities(self, view: View, fold: int | None = None) -> np.ndarray:
+        model, maps = self.models[-1 if fold is None else fold], _describe(self.sees_pixels, view)
+        shape = view.grid(_CELL) if self.sees_pixels else maps[0].shape[:2]
+        columns = dense_columns(maps, shape)
+        result = np.zeros((len(columns), len(self.correction)), np.float32)
+        with threadpool_limits(1, "openmp"):
+            result[:, model.classes_] = _class_scores(model, columns)
+        return normalized(result * self.correction + np.float32(1e-12)).reshape(*shape, -1)
+
+
+def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
+    log_votes = np.log(view.votes() + np.float32(_LOG_FLOOR))
+    if not sees_pixels:
+        return [log_votes]
+    filters = filter_bank(to_bands(view.pixels), view.grid(_CELL))
+    around = [blur(filters, sigma) for sigma in (2, 6)]
+    maps = [log_votes, filters, *around]
+    if view.voters.catalog.has_row_channel:
+        maps.append(view.position(filters.shape))
+    if view.field.embedding is not None:
+        maps.append(view.crop(view.field.embedding).astype(np.float32))
+    return maps
+
+
+def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
+    kept = rows.folds != fold if (rows.folds != fold).any() else slice(None)
+    values, labels = rows.values[kept], rows.labels[kept]
+    if labels.min() == labels.max():
+        return DummyClassifier().fit(values, labels)
+    with threadpool_limits(1, "openmp"):
+        if not isinstance(kind, str):
+            model = clone(kind)
+            unseeded = [
+                k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+            ]
+            return model.set_params(**dict.fromkeys(unseeded, seed)).fit(values, labels)
+        model = LogisticRegression(max_iter=300, tol=1e-3)
+        if kind == "boosted":
+            trees = HistGradientBoostingClassifier(
+                learning_rate=0.2,
+                max_iter=100,
+                max_depth=2,
+                l2_regularization=1,
+                early_stopping=False,
+                random_state=seed,
+            )
+            boosted = OneVsRestClassifier(trees).fit(values, labels)
+            model = StackingClassifier(
+                [("boosted", boosted)], model, cv="prefit", stack_method="decision_function"
+            )
+        return model.fit(values, labels)
+
+
+def _class_scores(model: Any, columns: np.ndarray) -> np.ndarray:
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(columns)
+    if not hasattr(model, "decision_function"):
+        return np.where(model.predict(columns)[:, None] == model.classes_, 1, 0.01)
+    margins = model.decision_function(columns)
+    return softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, axis=1)

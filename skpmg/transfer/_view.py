@@ -1,0 +1,110 @@
+"""All that a unary may look at: one tile of one image, with its matches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skpmg._maps import resize_map, scaled_shape
+from skpmg._tiles import Window, cut_into_tiles
+from skpmg.graph import MatchField
+from skpmg.transfer._votes import Voters
+
+_LEAST_SIDE = 320
+_PIXEL_BUDGET = 4_000_000  # a small set keeps this many pixels, whatever its labels are like
+_REGION_WIDTH = 100  # pixels across a typical region beyond which more add nothing
+_TILE_SIDES = 128, 640
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The size at which a predictor looks at pixels, as a rule finer than the graph's."""
+
+    factor: float  # from the scale of the library's images
+    tile: int
+    region_width: float  # the mean distance between borders in the masks, in working pixels
+
+    @classmethod
+    def fit(cls, sample: Sequence[tuple[np.ndarray, float, float]], n_images: int) -> "Resolution":
+        """Choose from some images' labels, zooms and factors to their finest levels."""
+        zoom, finest = np.median([rest for _, *rest in sample], axis=0)
+        sizes = np.array([labels.shape for labels, _, _ in sample])
+        sizes = sizes * np.array([own / zoom for _, own, _ in sample])[:, None]
+        side, area = np.median(sizes.max(axis=1)), sizes.prod(axis=1).mean()
+        pairs, borders = np.sum([_count_borders(labels) for labels, _, _ in sample], axis=0)
+        width = pairs / max(borders, 1)
+        needs = _LEAST_SIDE / side, np.sqrt(_PIXEL_BUDGET / (n_images * area))
+        native = max(min(1, max(*needs, _REGION_WIDTH / width if borders else 0)), finest)
+        tile = int(np.clip(side * native, *_TILE_SIDES))
+        return cls(float(native / zoom), tile, float(width * native) if borders else _REGION_WIDTH)
+
+    def shape(self, image_shape: Sequence[int], zoom: float) -> tuple[int, int]:
+        return scaled_shape(tuple(image_shape), zoom * self.factor)
+
+
+def _count_borders(labels: np.ndarray) -> np.ndarray:
+    """Count the pairs of adjacent labelled pixels, and those that differ."""
+    counts = np.zeros(2)
+    for first, second in ((labels[::4, 1:], labels[::4, :-1]), (labels[1:, ::4], labels[:-1, ::4])):
+        both = (first >= 0) & (second >= 0)
+        counts += np.count_nonzero(both), np.count_nonzero(both & (first != second))
+    return counts
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    field: MatchField
+    voters: Voters
+    silent: np.ndarray  # the library images whose votes do not count
+    whole_shape: tuple[int, int]  # of the image, at the working resolution
+    window: Window = Window()
+
+    def tiles(self, side: int, overlap: float) -> list["View"]:
+        views = [replace(self, window=w) for w in cut_into_tiles(self.whole_shape, side, overlap)]
+        return views if len(views) > 1 else [self]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, cols = self.window.slices(self.whole_shape)
+        return rows.stop - rows.start, cols.stop - cols.start
+
+    def grid(self, cell: float) -> tuple[int, int]:
+        """The shape of a map that has one entry for `cell` working pixels each way."""
+        return scaled_shape(self.shape, 1 / cell)
+
+    def crop(self, values: np.ndarray) -> np.ndarray:
+        """This tile's part of a map of the whole image."""
+        return values[self.window.slices(values.shape)]
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return np.require(resize_map(self.crop(self.field.image), self.shape), requirements="CW")
+
+    @cached_property
+    def level_votes(self) -> list[np.ndarray]:
+        levels = self.field.levels
+        return [self.voters.votes(level, self.window, self.silent) for level in levels]
+
+    def votes(self, levels: slice = slice(None), shape: Sequence[int] | None = None) -> np.ndarray:
+        """Return the mean votes of some levels, or of the coarsest if the image lacks them."""
+        maps = self.level_votes[levels] or self.level_votes[-1:]
+        size = tuple(maps[0].shape if shape is None else shape)
+        total = sum(resize_map(votes, size) for votes in maps[1:]) + resize_map(maps[0], size)
+        return total * np.float32(1 / len(maps))
+
+    def match_costs(self, shape: Sequence[int]) -> np.ndarray:
+        """Return the log of the best and of the worst cost at the finest level, per patch value."""
+        level = self.field.levels[0]
+        at = self.voters.patches_over(level, *self.window.slices(self.voters.shape_of(level)))
+        costs = level.matches.costs[at]
+        size = np.prod(self.voters.catalog.patch_size) * level.pixels.shape[2]
+        ends = np.dstack([costs[..., 0], costs.max(axis=2)]).astype(np.float32)
+        return resize_map(np.log1p(ends / np.float32(size)), tuple(shape))
+
+    def position(self, shape: Sequence[int]) -> np.ndarray:
+        """Return each cell's row and column, from -1 to 1 over the whole image."""
+        top, bottom, left, right = self.window
+        rows = top + (bottom - top) * (np.arange(shape[0]) + 0.5) / shape[0]
+        cols = left + (right - left) * (np.arange(shape[1]) + 0.5) / shape[1]
+        return (2 * np.dstack(np.meshgrid(rows, cols, indexing="ij")) - 1).astype(np.float32)
