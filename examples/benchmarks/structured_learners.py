@@ -25,6 +25,7 @@ from skpmg.latent._learning import Example, initial_weights, training_pair
 from skpmg.latent._model import LatentCRF
 from skpmg.latent._scenes import Geometry, Observer
 
+LEARNERS = ("OneSlackSSVM", "NSlackSSVM", "FrankWolfeSSVM")
 TOLERANCE = 1e-3
 
 
@@ -103,7 +104,9 @@ def race(kind, problem, options, optimum, limit):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=float, default=10, help="CPU seconds for each learner")
-    limit = parser.parse_args().limit
+    parser.add_argument("--learners", nargs="+", default=LEARNERS, choices=LEARNERS)
+    args = parser.parse_args()
+    limit = args.limit
     warnings.simplefilter("ignore")
     print("Each cell is pystruct / skpmg.\n")
     print("| Model | Learner | × optimum | Seconds to finish | Speed-up | Seconds to 1% |")
@@ -112,16 +115,21 @@ def main():
         problem = model, X, Y, C = make()
         signs = {"negativity_constraint": getattr(model, "negativity_constraint", None)}
         optimum = objective(*problem, ours.NSlackSSVM(model, C=C, **signs).fit(X, Y).w)
-        # pystruct's tolerances are absolute: on the gap, the summed slack, and each sample's slack.
+        # pystruct's tolerances are absolute: on the gap, and on each sample's slack. Its one-slack
+        # learner has no such bound, so it gets the quickest of four settings that ends within 1%;
+        # with sign constraints it stays at w = 0.
         gap = TOLERANCE * optimum
         settings = {
-            "OneSlackSSVM": [signs | {"tol": gap / C, "inference_cache": n} for n in (0, 50)],
+            "OneSlackSSVM": [
+                {"tol": t, "inference_cache": n} for t in (1e-2, 1e-3) for n in (0, 50)
+            ],
             "NSlackSSVM": [signs | {"tol": gap / C / len(X)}],
             "FrankWolfeSSVM": [{"tol": gap, "random_state": 0}],  # it has no sign constraints
         }
-        for name, variants in settings.items():
+        for name in args.learners:
+            variants = settings[name]
             runs = [race(getattr(theirs, name), problem, v, optimum, limit) for v in variants]
-            slow = min(runs, key=lambda run: (run[2] > 1.01, run[0]))
+            slow = min(runs, key=lambda run: (max(run[2], 1.01), run[0]))
             fast = race(getattr(ours, name), problem, signs | {"tol": TOLERANCE}, optimum, limit)
             bound = "> " if slow[0] > limit else ""
             print(
