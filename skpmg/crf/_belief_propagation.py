@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skpmg._jit import kernel
 from skpmg.crf._checks import (
     check_count,
     check_edges,
@@ -57,7 +58,7 @@ def belief_propagation(
     >>> belief_propagation([[0, 3], [0, 1], [0, 3]], [[0, 1], [1, 2]], [[2, 0], [0, 2]]).tolist()
     [0, 1, 0]
     """
-    unary = check_unary(unary).astype(np.float64, copy=False)
+    unary = check_unary(unary)
     n_nodes, n_states = unary.shape
     edges = check_edges(edges, n_nodes)
     pairwise = check_reals("pairwise", pairwise).astype(np.float64, copy=False)
@@ -71,7 +72,7 @@ def belief_propagation(
         return cheapest
 
     def energy(labels: np.ndarray) -> float:
-        total = unary[np.arange(n_nodes), labels].sum()
+        total = unary[np.arange(n_nodes), labels].sum(dtype=np.float64)
         return total + pairwise[labels[edges[:, 0]], labels[edges[:, 1]]].sum()
 
     links = _link(n_nodes, edges, pairwise)
@@ -81,7 +82,9 @@ def belief_propagation(
     inbox = np.append(0, np.diff(states.start).repeat(np.diff(links.start)).cumsum())
     messages, beliefs = np.zeros(inbox[-1]), states.cost.copy()
     lowest, previous = energy(best), None
-    for _ in range(max_iter):
+    for sweep in range(max_iter):
+        if sweep:
+            send_messages(links, states, order, rank, inbox, messages, beliefs)
         send_messages(links, states, order[::-1].copy(), -rank, inbox, messages, beliefs)
         labels = decode(links, states, order, rank, inbox, messages)
         if (reached := energy(labels)) < lowest:
@@ -89,7 +92,6 @@ def belief_propagation(
         if previous is not None and np.array_equal(labels, previous):
             break
         previous = labels
-        send_messages(links, states, order, rank, inbox, messages, beliefs)
     return best
 
 
@@ -117,18 +119,50 @@ def _viable_states(
     max_states: int | None,
 ) -> States:
     """Drop each state that loses to the node's cheapest whatever its neighbours do."""
-    n_nodes, n_states = unary.shape
-    nodes = np.arange(n_nodes)
-    degrees = np.stack([np.bincount(end, minlength=n_nodes) for end in edges.T], axis=1)
-    best_case = unary + degrees @ np.stack([pairwise.min(axis=1), pairwise.min(axis=0)])
+    degrees = np.stack([np.bincount(end, minlength=len(unary)) for end in edges.T], axis=1)
     worst = np.stack([pairwise.max(axis=1), pairwise.max(axis=0)], axis=1)
-    limit = unary[nodes, cheapest] + (degrees * worst[cheapest]).sum(axis=1)
-    viable = best_case < limit[:, None]
-    if max_states is not None and max_states < n_states:
-        crowded = np.flatnonzero(viable.sum(axis=1) >= max_states)
-        surplus = np.argpartition(unary[crowded], max_states, axis=1)[:, max_states:]
-        viable[crowded[:, None], surplus] = False
-    viable[nodes, kept] = viable[nodes, cheapest] = True
-    flat = np.flatnonzero(viable)
-    start = np.searchsorted(flat, np.arange(n_nodes + 1) * n_states)
-    return States(start, (flat % n_states).astype(np.uint32), unary.ravel()[flat])
+    limits = unary[np.arange(len(unary)), cheapest] + (degrees * worst[cheapest]).sum(axis=1)
+    floors = np.stack([pairwise.min(axis=1), pairwise.min(axis=0)], axis=1)
+    most = min(max_states or unary.shape[1], unary.shape[1])
+    return States(*_list_states(unary, degrees, floors, limits, cheapest, kept, most))
+
+
+@kernel
+def _list_states(
+    unary: np.ndarray,
+    degrees: np.ndarray,
+    floors: np.ndarray,
+    limits: np.ndarray,
+    cheapest: np.ndarray,
+    kept: np.ndarray,
+    most: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List the two given states, and the ``most`` cheapest whose best case is under the limit."""
+    n_nodes, n_states = unary.shape
+    start = np.zeros(n_nodes + 1, np.int64)
+    state, cost = np.empty(n_nodes * (most + 1), np.uint32), np.empty(n_nodes * (most + 1))
+    for p in range(n_nodes):
+        row, first = unary[p], start[p]
+        state[first], cost[first] = cheapest[p], row[cheapest[p]]
+        end, bar = first + 1, np.inf if most > 1 else -np.inf
+        for s in range(n_states):
+            if row[s] >= bar or s == cheapest[p]:
+                continue
+            if row[s] + degrees[p, 0] * floors[s, 0] + degrees[p, 1] * floors[s, 1] >= limits[p]:
+                continue
+            end = min(end + 1, first + most)
+            slot = end - 1
+            while most < n_states and cost[slot - 1] > row[s]:  # in order, so the dearest drops out
+                state[slot], cost[slot] = state[slot - 1], cost[slot - 1]
+                slot -= 1
+            state[slot], cost[slot] = s, row[s]
+            if end == first + most:
+                bar = cost[end - 1]
+        is_listed = False
+        for slot in range(first, end):
+            is_listed |= state[slot] == kept[p]
+        if not is_listed:
+            state[end], cost[end] = kept[p], row[kept[p]]
+            end += 1
+        start[p + 1] = end
+    return start, state[: start[-1]], cost[: start[-1]]
