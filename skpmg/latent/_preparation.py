@@ -57,7 +57,7 @@ def choose_observer(estimator: Any, data: TrainingSet) -> Observer:
     if step == "auto":
         step = max(4, round(np.sqrt(area / _AUTO_KEYPOINTS)))
     if size == "auto":
-        size = max(6, area // 5000) if uses_transfer(estimator) else max(16, area // 2000)
+        size = max(6, area // 8000) if uses_transfer(estimator) else max(16, area // 2000)
     observer = Observer(
         replace(geometry, keypoint_step=int(step), superpixel_size=int(size)),
         estimator.superpixels,
@@ -101,6 +101,18 @@ def pooled_costs(sites: Sites, probabilities: np.ndarray) -> np.ndarray:
     """Return the negative log of each site's mean in a map (h, w, n_classes)."""
     full = resize_map(np.asarray(probabilities, np.float32), sites.segments.shape)
     return -np.log(sites.mean(full).clip(LEAST_PROBABILITY))
+
+
+def class_offsets(unary: Any, class_weights: np.ndarray) -> np.ndarray:
+    """Return the costs that weigh label transfer's probabilities, unless it does so itself."""
+    if unary.class_weight is not None:
+        return np.zeros(len(class_weights), np.float32)
+    return -np.log((class_weights / class_weights.max()).clip(1e-12), dtype=np.float32)
+
+
+def with_unary(example: Example, unary: np.ndarray) -> Example:
+    """Replace an example's unary potentials."""
+    return example._replace(scene=example.scene._replace(unary=unary))
 
 
 def read_examples(
@@ -153,8 +165,7 @@ def with_histogram_unary(
         key,
         lambda: fit_histogram_unary(classifier, examples, *settings, estimator.n_jobs),
     )
-    scenes = [e.scene._replace(unary=c * e.cells) for e, c in zip(examples, costs, strict=True)]
-    return unary, [e._replace(scene=s) for e, s in zip(examples, scenes, strict=True)]
+    return unary, [with_unary(e, c * e.cells) for e, c in zip(examples, costs, strict=True)]
 
 
 def _groups(data: TrainingSet) -> np.ndarray:

@@ -23,11 +23,13 @@ from skpmg.latent._learning import (
 )
 from skpmg.latent._preparation import (
     choose_observer,
+    class_offsets,
     in_fixed_order,
     learn_codebook,
     pooled_costs,
     read_examples,
     with_histogram_unary,
+    with_unary,
 )
 from skpmg.latent._scenes import Observation
 from skpmg.latent._settings import (
@@ -78,7 +80,7 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
     superpixels : "quickshift", "slic" or callable, default="quickshift"
         A callable maps a uint8 ``(H, W, C)`` image to ``(H, W)`` segment numbers.
     superpixel_size : int or "auto", default="auto"
-        The area to aim at, in working pixels. "auto" is a 5,000th of a typical training image, or
+        The area to aim at, in working pixels. "auto" is an 8,000th of a typical training image, or
         a 2,000th for a unary on histograms.
     descriptor : "sift", transformer or callable, default="sift"
         A transformer maps a list of uint8 ``(H, W, C)`` images to one ``(h, w, c)`` feature map
@@ -100,17 +102,17 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
     solver : {"auto", "subgradient", "cutting_plane", "frank_wolfe"}, default="auto"
         The learner from :mod:`skpmg.structured`. "auto" takes cutting planes for ``"pairwise"``
         and subgradients for the larger models.
-    max_iter : int, default=100
+    max_iter : int, default=300
         Most passes over the images, and most rounds of the latent outer loop.
-    tol : float, default=0.005
+    tol : float, default=0.002
         The learner's relative tolerance.
     scale : float, optional
         Work on images resized by this factor.
     max_size : int, optional
         Work on images shrunk to this long side. Without either, it is 640.
     class_weight : "auto", "balanced", dict or None, default="auto"
-        What a pixel of each class counts for. "auto" is the root of "balanced", which suits mean
-        IoU; None, which counts all alike, suits pixel accuracy.
+        What a pixel of each class counts for. "auto" suits mean IoU: it is the cube root of
+        "balanced", or the square root for a unary on histograms. None suits pixel accuracy.
     classes : array-like, optional
         Fixes ``classes_``, for training sets that may lack a class.
     ignore_label : int, "auto" or None, default="auto"
@@ -169,8 +171,8 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
         C: float = 1000.0,
         pairwise_weight: float | str = "auto",
         solver: str = "auto",
-        max_iter: int = 100,
-        tol: float = 0.005,
+        max_iter: int = 300,
+        tol: float = 0.002,
         scale: float | None = None,
         max_size: int | None = None,
         class_weight: Any = "auto",
@@ -246,7 +248,11 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
                 examples = read_examples(self, observer, codebook, data, maps)
                 del maps
                 class_weights = self._weights_of_classes(data, examples)
-                if not uses_transfer(self):
+                offsets = np.zeros(len(class_weights), np.float32)
+                if uses_transfer(self):
+                    offsets = class_offsets(unary, class_weights)
+                    examples = [with_unary(e, e.scene.unary + e.cells * offsets) for e in examples]
+                else:
                     unary, examples = with_histogram_unary(
                         self, unary, data, examples, class_weights, seed
                     )
@@ -256,7 +262,7 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
                 pairs = [training_pair(example, class_weights) for example in examples]
                 held = None if isinstance(self.pairwise_weight, str) else self.pairwise_weight
                 weights, curve = learn_weights(pairs, weights, held, self._schedule(seed, progress))
-            self.temperature_ = fit_temperature(examples, weights)
+            self.temperature_, self.class_offsets_ = fit_temperature(examples, weights), offsets
             self.observer_, self.codebook_, self.unary_ = observer, codebook, unary
             self.weights_, self.objective_curve_, self.n_iter_ = weights, curve, len(curve)
             self.pairwise_weight_ = float(weights.pairwise / weights.unary)
@@ -291,7 +297,8 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
         areas = np.sum([example.truth.sum(axis=0, dtype=float) for example in examples], axis=0)
         weights = self._class_weights(data.codec, areas * 1e6)
         if is_one_of(self.class_weight, ("auto",)):
-            weights = np.sqrt(weights)
+            # A weaker unary neglects rare classes more.
+            weights **= 1 / 3 if uses_transfer(self) else 1 / 2
         if not weights @ areas:
             raise ValueError(
                 "No training pixel has data, a label and a class weight above 0. "
@@ -321,7 +328,9 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
             costs = self.unary_.costs(seen.scene)
         else:
             costs = pooled_costs(seen.sites, next(iter(self.unary_.probability_maps([item]))))
-        scene = seen.scene._replace(unary=costs * self.observer_.cells(seen.sites))
+        scene = seen.scene._replace(
+            unary=(costs + self.class_offsets_) * self.observer_.cells(seen.sites)
+        )
         return picture, seen, Inference(scene, self.weights_)
 
     def _label_image(self, item: Any, name: str) -> Prediction:

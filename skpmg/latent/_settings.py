@@ -119,8 +119,6 @@ def _transfer_unary(estimator: Any, seed: int) -> LabelTransferClassifier:
             raise ValueError(f"Pass {name} to the LatentCRFBoFSegmenter, not to its unary.")
     offered = {name: getattr(estimator, name) for name in ("memory", "n_jobs", "verbose")}
     offered["random_state"] = seed
-    if not _is_default(estimator, "class_weight"):
-        offered["class_weight"] = estimator.class_weight
     inward |= {name: value for name, value in offered.items() if _is_default(unary, name)}
     return unary.set_params(pairwise_weight=0, **inward)
 

@@ -46,6 +46,15 @@ def test_label_values_and_void_reach_the_unary():
     assert not hasattr(unary, "classes_")
 
 
+def test_class_weight_acts_on_label_transfer():
+    def share(weight):
+        unary = LabelTransferClassifier(unary="votes")
+        fitted = LatentCRFBoFSegmenter("unary", unary=unary, class_weight={1: weight})
+        return np.mean(np.stack(fitted.fit(X[:5], Y[:5]).predict(X[8:])) == 1)
+
+    assert 0 == share(0) < share(1) < share(30)
+
+
 def test_one_small_grey_image():
     image, mask = X[0][:12, :14, 0], (np.arange(14) > 6) * np.ones((12, 1), int)
     assert LatentCRFBoFSegmenter(n_words=4).fit([image], [mask]).predict([image])[0].shape == (
