@@ -33,7 +33,8 @@ SOLVERS = ("subgradient", "cutting_plane", "frank_wolfe")
 _SHARPNESS = 2.0  # of the K-means start: how firmly a key-point holds to its nearest centre
 _LEARNING_RATE = 0.2
 _FEW_IMAGES = 48  # enough to fix two numbers
-_LEAST_UNARY_WEIGHT = 1e-3
+# When the unary errs often, the hinge loss is least with every weight at zero.
+_LEAST_UNARY_WEIGHT = 0.5
 
 
 class Example(NamedTuple):
@@ -120,12 +121,12 @@ def learn_weights(
         found, _ = learn_weights(spread_sample(pairs), plain, pairwise_weight, few)
         start = start._replace(unary=found.unary, pairwise=found.pairwise)
     model = LatentCRF(start, pairwise_weight, size)
-    learner = _learner(model, schedule).fit(X, Y, prior=model.to_vector(start))
-    w = learner.w.copy()
-    w[0] = min(w[0], -_LEAST_UNARY_WEIGHT)  # without any, all labellings might tie
+    ceiling = np.full(model.size_joint_feature, np.inf)
+    ceiling[0] = -_LEAST_UNARY_WEIGHT
+    learner = _learner(model, schedule).fit(X, Y, prior=model.to_vector(start), ceiling=ceiling)
     is_round = isinstance(learner, LatentSSVM)
     curve = learner.objective_curve_ if is_round else learner.primal_objective_curve_
-    return _non_negative(model.to_weights(w)), curve
+    return _non_negative(model.to_weights(learner.w)), curve
 
 
 def spread_sample(items: list[Any], size: int = _FEW_IMAGES) -> list[Any]:

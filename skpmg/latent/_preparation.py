@@ -57,7 +57,7 @@ def choose_observer(estimator: Any, data: TrainingSet) -> Observer:
     if step == "auto":
         step = max(4, round(np.sqrt(area / _AUTO_KEYPOINTS)))
     if size == "auto":
-        size = max(6, area // 8000) if uses_transfer(estimator) else max(16, area // 2000)
+        size = max(6, np.sqrt(area) // 20) if uses_transfer(estimator) else max(16, area // 2000)
     observer = Observer(
         replace(geometry, keypoint_step=int(step), superpixel_size=int(size)),
         estimator.superpixels,

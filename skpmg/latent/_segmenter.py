@@ -80,8 +80,8 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
     superpixels : "quickshift", "slic" or callable, default="quickshift"
         A callable maps a uint8 ``(H, W, C)`` image to ``(H, W)`` segment numbers.
     superpixel_size : int or "auto", default="auto"
-        The area to aim at, in working pixels. "auto" is an 8,000th of a typical training image, or
-        a 2,000th for a unary on histograms.
+        The area to aim at, in working pixels. "auto" is 20 for 480×360 images and grows with their
+        side; for a unary on histograms, it is a 2,000th of a typical training image.
     descriptor : "sift", transformer or callable, default="sift"
         A transformer maps a list of uint8 ``(H, W, C)`` images to one ``(h, w, c)`` feature map
         each, at any resolution; a callable does so for one image.

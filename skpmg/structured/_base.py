@@ -67,7 +67,13 @@ class BaseSSVM(BaseEstimator, ABC):
         """Yield ever better solutions."""
 
     def fit(
-        self, X: Sequence[Any], Y: Sequence[Any], *, initialize: bool = True, prior: Any = None
+        self,
+        X: Sequence[Any],
+        Y: Sequence[Any],
+        *,
+        initialize: bool = True,
+        prior: Any = None,
+        ceiling: Any = None,
     ) -> Self:
         """Learn ``w``.
 
@@ -79,12 +85,14 @@ class BaseSSVM(BaseEstimator, ABC):
             Whether to call ``model.initialize(X, Y)`` first.
         prior : array-like of shape (size_joint_feature,), optional
             The weights that regularisation pulls towards, in place of zero.
+        ceiling : array-like of shape (size_joint_feature,), optional
+            Upper bounds on the weights; infinite where there is none.
 
         Returns
         -------
         self
         """
-        if not self._solve(self._problem(X, Y, initialize, prior)):
+        if not self._solve(self._problem(X, Y, initialize, prior, ceiling)):
             self._warn_unconverged()
         return self
 
@@ -96,7 +104,9 @@ class BaseSSVM(BaseEstimator, ABC):
         """Return one minus the loss, as a share of the largest possible loss."""
         return _score(self.model.loss, self.model.max_loss, Y, self.predict(X))
 
-    def _problem(self, X: Sequence[Any], Y: Sequence[Any], initialize: bool, prior: Any) -> Problem:
+    def _problem(
+        self, X: Sequence[Any], Y: Sequence[Any], initialize: bool, prior: Any, ceiling: Any
+    ) -> Problem:
         check_scalar(self.C, "C", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         check_scalar(self.tol, "tol", Real, min_val=0)
@@ -111,12 +121,14 @@ class BaseSSVM(BaseEstimator, ABC):
         prior = np.zeros(size) if prior is None else np.array(prior, float)
         if prior.shape != (size,) or not np.isfinite(prior).all():
             raise ValueError(f"prior must be {size} finite numbers, one per joint feature.")
-        ceiling = np.full(size, np.inf)
+        ceiling = np.full(size, np.inf) if ceiling is None else np.array(ceiling, float)
+        if ceiling.shape != (size,) or not (ceiling > -np.inf).all():
+            raise ValueError(f"ceiling must be {size} numbers or inf, one per joint feature.")
         if self.negativity_constraint is not None and len(self.negativity_constraint):
             indices = np.asarray(self.negativity_constraint)
             if indices.dtype.kind not in "iu" or indices.min() < -size or indices.max() >= size:
                 raise ValueError(f"negativity_constraint must list indices of the {size} weights.")
-            ceiling[indices] = 0
+            ceiling[indices] = ceiling[indices].clip(max=0)
         return Problem(self.model, X, Y, float(self.C), prior, ceiling, self.n_jobs)
 
     def _solve(self, problem: Problem) -> bool:

@@ -84,6 +84,7 @@ class LatentSSVM(LatentPredictionMixin, BaseEstimator):
         *,
         initialize: bool = True,
         prior: Any = None,
+        ceiling: Any = None,
     ) -> Self:
         """Learn ``w``.
 
@@ -93,7 +94,7 @@ class LatentSSVM(LatentPredictionMixin, BaseEstimator):
             Inputs and the observed part of their labellings.
         H_init : sequence of length n_samples, optional
             Complete labellings to start from, in place of ``model.init_latent(X, Y)``.
-        initialize, prior
+        initialize, prior, ceiling
             As in :meth:`FrankWolfeSSVM.fit`.
 
         Returns
@@ -104,7 +105,7 @@ class LatentSSVM(LatentPredictionMixin, BaseEstimator):
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.damping, "damping", Real, min_val=0)
         base = self.base_ssvm
-        problem = base._problem(X, Y, initialize, prior)
+        problem = base._problem(X, Y, initialize, prior, ceiling)
         completed = self.model.init_latent(X, Y) if H_init is None else H_init
         if len(completed) != len(X):
             raise ValueError(

@@ -140,7 +140,9 @@ class _Cuts:
 
     def _dual_solution(self) -> np.ndarray:
         """Solve for a distribution over the cuts, with one more variable per signed weight."""
-        prior, signed = self.problem.prior, self.problem.ceiling == 0
+        signed = np.isfinite(self.problem.ceiling)
+        shift = np.where(signed, self.problem.ceiling, 0)  # moves every bound to zero
+        prior, losses = self.problem.prior - shift, self.losses - self.normals @ shift
         free = self.normals[:, ~signed]
         n_cuts, n_signed = len(free), int(signed.sum())
         size = n_cuts + n_signed
@@ -149,7 +151,7 @@ class _Cuts:
         extra = np.arange(n_cuts, size)
         values = np.append((free @ free.T)[rows, columns], np.ones(n_signed))
         quadratic = _csc(values, np.append(rows, extra), np.append(columns, extra), (size, size))
-        linear = np.append(free @ prior[~signed] - self.losses, np.zeros(n_signed))
+        linear = np.append(free @ prior[~signed] - losses, np.zeros(n_signed))
         # Rows: the shares sum to 1; none is negative; a signed weight is at most prior + pull.
         on_shares = np.vstack([np.ones(n_cuts), -np.eye(n_cuts), -self.normals[:, signed].T])
         columns, rows = np.nonzero(on_shares.T)

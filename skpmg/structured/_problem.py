@@ -46,7 +46,7 @@ class Problem:
     Y: Sequence[Any]
     C: float
     prior: np.ndarray
-    ceiling: np.ndarray  # 0 where a weight's sign is constrained, else infinite
+    ceiling: np.ndarray  # infinite where a weight is free
     n_jobs: int | None
     is_latent: bool = False  # whether to complete the truth at each w, by equation 19
 

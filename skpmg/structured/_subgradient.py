@@ -1,6 +1,6 @@
 """Learners that step along one small batch's subgradient at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -111,7 +111,7 @@ class SubgradientSSVM(BaseSSVM):
         if len(curve) < 2 * window:
             return not curve[-1]
         fall = np.mean(curve[-2 * window : -window]) - np.mean(curve[-window:])
-        return bool(fall <= self.tol * self._worst)
+        return bool(fall / window <= self.tol * self._worst)
 
     def _shortfall(self) -> str:
         return f"an objective that had not settled to within tol={self.tol}"
@@ -138,8 +138,8 @@ class SubgradientLatentSSVM(LatentPredictionMixin, SubgradientSSVM):
         As in :class:`SubgradientSSVM`.
     """
 
-    def _problem(self, X: Sequence[Any], Y: Sequence[Any], initialize: bool, prior: Any) -> Problem:
-        return replace(super()._problem(X, Y, initialize, prior), is_latent=True)
+    def _problem(self, *arguments: Any, **options: Any) -> Problem:
+        return replace(super()._problem(*arguments, **options), is_latent=True)
 
 
 @float_kernel

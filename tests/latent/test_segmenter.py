@@ -70,6 +70,11 @@ def test_the_solvers_reach_like_objectives(model, solver):
     assert found == pytest.approx(reference, rel=0.1)
 
 
+def test_a_poor_unary_is_not_weighted_away():
+    shuffled = [np.random.default_rng(i).permutation(6)[mask] for i, mask in enumerate(TRAIN[1])]
+    assert small("pairwise").fit(TRAIN[0], shuffled).weights_.unary == pytest.approx(0.5, abs=0.01)
+
+
 def test_running_out_of_passes_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         small(max_iter=1).fit(*TRAIN)

@@ -50,6 +50,14 @@ def test_binding_sign_constraints_and_a_prior(learner, prior):
 
 
 @each_learner
+def test_a_ceiling_binds_and_the_gap_still_closes(learner):
+    X, Y = make_chains()
+    fitted = learner(Chain(), tol=1e-4).fit(X, Y, ceiling=[0.1, -2, np.inf, np.inf])
+    np.testing.assert_allclose(fitted.w[:2], [0.1, -2], atol=1e-2)
+    assert fitted.objective_curve_[-1] == pytest.approx(objective(fitted.w, X, Y, 1), rel=2e-4)
+
+
+@each_learner
 @pytest.mark.parametrize("inference_cache", [0, 3])
 def test_a_full_cache_still_converges(learner, inference_cache):
     X, Y = make_chains()
