@@ -4,6 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
+from numba import extending
+
+# Kernels call an intrinsic without its first parameter, which type checkers cannot follow.
+intrinsic: Any = extending.intrinsic
+
+
+def kernel_input(values: Any, dtype: Any = None) -> np.ndarray:
+    """Return a C-contiguous, writable array, so that a kernel is compiled for one layout only."""
+    return np.require(values, dtype, ["C", "W"])
 
 
 def compile_cached(decorator: Callable[..., Any], function: Any, **options: Any) -> Any:

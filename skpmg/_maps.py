@@ -5,19 +5,17 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from skpmg._jit import float_kernel
+from skpmg._jit import float_kernel, kernel_input
 
 Shape = tuple[int, ...]
 _MOST_CHANNELS = 128  # that OpenCV takes
 
 
-def by_channels(
-    function: Callable[[np.ndarray], np.ndarray], values: np.ndarray, most: int = _MOST_CHANNELS
-) -> np.ndarray:
+def by_channels(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """Apply an OpenCV function to an ``(h, w, c)`` array of any depth; keep the last axis."""
     parts = [
-        np.atleast_3d(function(np.ascontiguousarray(values[..., first : first + most])))
-        for first in range(0, values.shape[2], most)
+        np.atleast_3d(function(np.ascontiguousarray(values[..., first : first + _MOST_CHANNELS])))
+        for first in range(0, values.shape[2], _MOST_CHANNELS)
     ]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
@@ -31,15 +29,19 @@ def resize_map(values: np.ndarray, shape: Shape) -> np.ndarray:
     height, width = shape[:2]
     if values.shape[:2] == (height, width):
         return values
-    if height <= values.shape[0] and width <= values.shape[1]:
+    if height > values.shape[0] or width > values.shape[1]:
+        return _resized(values, height, width, cv2.INTER_LINEAR)
+    if values.shape[2] > 4 and (values.shape[0] % height or values.shape[1] % width):
         # OpenCV averages areas of fractional size over four channels at most.
-        is_whole = values.shape[0] % height == 0 and values.shape[1] % width == 0
-        method, most = cv2.INTER_AREA, _MOST_CHANNELS if is_whole else 4
-    else:
-        method, most = cv2.INTER_LINEAR, _MOST_CHANNELS
-    return by_channels(
-        lambda part: cv2.resize(part, (width, height), interpolation=method), values, most
-    )
+        rows, cols = (
+            new * round(old / new) for old, new in zip(values.shape, (height, width), strict=False)
+        )
+        values = _resized(values, rows, cols, cv2.INTER_LINEAR)
+    return _resized(values, height, width, cv2.INTER_AREA)
+
+
+def _resized(values: np.ndarray, height: int, width: int, method: int) -> np.ndarray:
+    return by_channels(lambda part: cv2.resize(part, (width, height), interpolation=method), values)
 
 
 def nearest_indices(old: int, new: int) -> np.ndarray:
@@ -75,7 +77,7 @@ def upsampled_best(scores: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.nda
     labels, best = np.empty(shape[:2], np.int16), np.empty(shape[:2], np.float32)
     rows, cols = (interpolation_taps(scores.shape[axis], shape[axis]) for axis in (0, 1))
     line = np.empty(scores.shape[1:], np.float32)
-    _best_of_blends(np.require(scores, np.float32, "CW"), *rows, *cols, line, labels, best)
+    _best_of_blends(kernel_input(scores, np.float32), *rows, *cols, line, labels, best)
     return labels, best
 
 
@@ -85,7 +87,7 @@ def upsample_labels(labels: np.ndarray, shape: Shape) -> np.ndarray:
         return resize_labels(labels, shape)
     result = np.empty(shape[:2], np.int16)
     rows, cols = (interpolation_taps(labels.shape[axis], shape[axis]) for axis in (0, 1))
-    _poll_corners(np.require(labels, np.int16, "CW"), *rows, *cols, result)
+    _poll_corners(kernel_input(labels, np.int16), *rows, *cols, result)
     return result
 
 

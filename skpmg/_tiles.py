@@ -30,6 +30,9 @@ class Window(NamedTuple):
         return rows, cols
 
 
+WHOLE = Window()
+
+
 def cut_into_tiles(shape: Sequence[int], side: int, overlap: float) -> list[Window]:
     """Cover a map with tiles of about `side` cells, which share `overlap` of it."""
     spans = []
@@ -46,7 +49,7 @@ def blend_tiles(tiles: Iterable[tuple[Window, np.ndarray]]) -> np.ndarray:
     """Join the probability maps of tiles into one at their resolution, with no seams."""
     total = None
     for window, values in tiles:
-        if window == Window():
+        if window == WHOLE:
             return values
         if total is None:
             height = round(values.shape[0] / (window.bottom - window.top))

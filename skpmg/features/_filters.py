@@ -29,7 +29,7 @@ def to_bands(pixels: np.ndarray) -> np.ndarray:
 
 
 def filter_bank(bands: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Return colour, and at three scales lightness, gradient and curvature, on a grid of `shape`."""
+    """Return colour, and lightness, gradient and curvature at three scales, on a grid."""
     grey, parts = np.ascontiguousarray(bands[..., 0]), [resize_map(bands, tuple(shape))]
     for sigma in _SIGMAS:
         responses = np.empty((*grey.shape, 4), np.float32)
@@ -43,7 +43,7 @@ def filter_bank(bands: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 @float_kernel
 def _derivatives(padded: np.ndarray, sigma: float, out: np.ndarray) -> None:
-    """Write the value, the gradient's length and the Hessian's eigenvalues, the last three damped."""
+    """Write the value, then the gradient's length and the Hessian's eigenvalues, damped."""
     half, quarter, one = np.float32(0.5), np.float32(0.25), np.float32(1)
     for row in range(out.shape[0]):
         above, level, below = padded[row], padded[row + 1], padded[row + 2]

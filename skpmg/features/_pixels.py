@@ -41,7 +41,7 @@ def with_row_channel(features: np.ndarray) -> np.ndarray:
 def lab_edge(pixels: np.ndarray) -> np.ndarray:
     """Return the first four of the paper's channels."""
     edges = edge_strength(pixels)
-    scaled = cv2.normalize(edges, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)  # type: ignore[call-overload]
+    scaled = cv2.normalize(edges, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     return _append(to_lab(pixels), scaled)
 
 

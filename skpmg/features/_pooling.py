@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from skpmg._jit import float_kernel
+from skpmg._jit import float_kernel, kernel_input
 from skpmg._maps import by_channels
 
 
@@ -39,7 +39,7 @@ def _spread(values: np.ndarray, links: np.ndarray, axis: int) -> np.ndarray:
     result = np.empty(values.shape, np.float32)
     rows, cols, depth = values.shape
     layout = (cols, 1, rows, cols) if axis == 0 else (rows, cols, cols, 1)
-    flat = np.require(values, np.float32, "CW").reshape(-1, depth)
+    flat = kernel_input(values, np.float32).reshape(-1, depth)
     _sum_both_ways(
         flat, links.ravel(), *layout, np.empty(depth, np.float32), result.reshape(-1, depth)
     )

@@ -8,6 +8,8 @@ A *plane* is one pyramid level of one library image. The bias lets a move step o
 one addition; scoring clamps the result back. `_packing` stores codes in fewer bits.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skpmg._jit import inlined
@@ -57,7 +59,7 @@ def displacement(flip: int, down: int, right: int) -> int:
 
 
 @inlined
-def next_random(state: int) -> tuple[int, int]:
+def next_random(state: Any) -> tuple[int, int]:
     """Advance a 64-bit linear congruential generator; return its state and 31 random bits."""
     state = np.int64(np.uint64(state) * np.uint64(6364136223846793005) + np.uint64(1))
     return state, state >> 33 & 0x7FFFFFFF

@@ -9,9 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from skpmg._intrinsics import I8, I32, I64, vector_at
+from skpmg._jit import intrinsic
 
 _VECTOR_BYTES = 32
 _BYTES_PER_SUM = 256

@@ -21,13 +21,13 @@ Pair = tuple[int, int]
 
 
 def thumbnail(features: np.ndarray) -> np.ndarray:
-    """Return a unit-length miniature of an image's detail, which exposure and size do not change."""
+    """Return a unit-length miniature of an image's detail, whatever its exposure and size."""
     small = resize_map(features[..., :1].astype(np.float32), (_SIDE, _SIDE))[..., 0]
     detail = cv2.Laplacian(small, cv2.CV_32F)
     # What whole rows or columns share, such as a horizon, is common to unrelated images.
     detail -= detail.mean(axis=0)
     detail -= detail.mean(axis=1, keepdims=True)
-    return (detail / max(np.linalg.norm(detail), _SIDE)).astype(np.float16)
+    return (detail / max(float(np.linalg.norm(detail)), _SIDE)).astype(np.float16)
 
 
 def lookalikes(thumbnails: np.ndarray, first: int = 0) -> Iterator[Pair]:

@@ -28,6 +28,8 @@ class Catalog(Tabled):
     shapes : ndarray of shape (n_planes, 2)
     patch_size : (int, int)
     has_row_channel : bool
+    flips : tuple of int
+        The values that `MatchLevel.flip` may take.
     """
 
     fingerprint: str
@@ -37,6 +39,7 @@ class Catalog(Tabled):
     shapes: np.ndarray
     patch_size: tuple[int, int]
     has_row_channel: bool
+    flips: tuple[int, ...]
 
     def __len__(self) -> int:
         return len(self.ids)

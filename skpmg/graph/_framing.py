@@ -24,19 +24,23 @@ _PRIOR_SPREAD, _PRIOR_IMAGES = 0.15, 3
 _PHOTO_ODDS = {True: 4.0, False: -0.5}
 
 
-def shared_layout(maps: np.ndarray) -> bool:
-    """Whether the tops of ``(n, rows, cols, c)`` maps differ from the bottoms in a common way."""
+def share_a_pattern(parts: np.ndarray, maps: np.ndarray) -> bool:
+    """Whether some part of each of n centred maps, such as its lopsided part, is common to them."""
     n = len(maps)
     if n < 3:
         return False
-    centred = maps - maps.mean(axis=(1, 2), keepdims=True)
-    centred /= np.sqrt(np.square(centred).mean(axis=(1, 2, 3), keepdims=True)) + 1e-6
-    rows = centred.mean(axis=2)
-    profiles = ((rows - rows[:, ::-1]) / 2).reshape(n, -1)
+    scales = np.sqrt(np.square(maps).reshape(n, -1).mean(axis=1, keepdims=True)) + 1e-6
+    patterns = parts.reshape(n, -1) / scales
     # Each image against the mean of the others, which is 0 on average if they share nothing.
-    agreement = (profiles * (profiles.sum(axis=0) - profiles)).mean(axis=1) / (n - 1)
+    agreement = (patterns * (patterns.sum(axis=0) - patterns)).mean(axis=1) / (n - 1)
     error = agreement.std() / np.sqrt(n)
     return bool(agreement.mean() > max(_LEAST_LAYOUT, _LEAST_SIGNIFICANCE * error))
+
+
+def _share_a_top(miniatures: np.ndarray) -> bool:
+    centred = miniatures - miniatures.mean(axis=(1, 2), keepdims=True)
+    rows = centred.mean(axis=2)
+    return share_a_pattern((rows - rows[:, ::-1]) / 2, centred)
 
 
 def spectrum(pixels: np.ndarray, zoom: float) -> np.ndarray:
@@ -44,7 +48,9 @@ def spectrum(pixels: np.ndarray, zoom: float) -> np.ndarray:
     reach = round(_LARGEST_CROP / zoom)
     top, left = (max(0, side - reach) // 2 for side in pixels.shape[:2])
     grey = to_grey(np.ascontiguousarray(pixels[top : top + reach, left : left + reach]))
-    level = resize_map(grey[..., None], scaled_shape(grey.shape, zoom))[..., 0].astype(np.float32)
+    level: np.ndarray = resize_map(grey[..., None], scaled_shape(grey.shape, zoom))[..., 0].astype(
+        np.float32
+    )
     contrast = []
     for _ in range(_N_OCTAVES):
         contrast.append(np.log(np.abs(cv2.Laplacian(level, cv2.CV_32F)).mean() + 0.01))
@@ -68,7 +74,7 @@ class Framing:
         side = float(np.sort(sides)[len(sides) // 2])
         usual = [pixels for pixels in sample if _is_usual(pixels, side)]
         miniatures = [resize_map(_thinned(pixels), (16, 16)) for pixels in sample]
-        is_upright = shared_layout(np.array(miniatures, np.float32))
+        is_upright = _share_a_top(np.array(miniatures, np.float32))
         area = np.mean([pixels[..., 0].size for pixels in usual])
         scale = max(SCENE_SIDE / side, float(np.sqrt(PIXEL_BUDGET / (n_images * area))))
         spectra = np.array([spectrum(pixels, 1) for pixels in usual])

@@ -63,6 +63,7 @@ class Index(Tabled):
             np.concatenate([library.layout[:, [HEIGHT, WIDTH]] for library in libraries]),
             (self.shape.height, self.shape.width),
             self.shape.ramp,
+            self.settings.flips,
         )
 
     def field(self, picture: Picture, name: str, memory: Any = None) -> MatchField:
@@ -179,7 +180,8 @@ class Index(Tabled):
         """Cut new images into segments; say of each whether it starts a shard."""
         limit = self.shard_size or np.inf
         in_shard = len(self.graphs[-1].library) if self.graphs else 0
-        starts_shard, batch, size = not self.graphs, [], 0
+        batch: list[Any] = []
+        starts_shard, size = not self.graphs, 0
         for item in entries:
             if batch and (in_shard >= limit or size >= _SEGMENT_BYTES):
                 yield batch, starts_shard
@@ -302,7 +304,7 @@ class Index(Tabled):
             return segment
         entries = [
             self.entry(segment.ids[image], *segment.read(image, self.shape))
-            for image in np.flatnonzero(is_kept)
+            for image in np.flatnonzero(is_kept).tolist()
         ]
         return Segment.build(entries, workers.store, workers.n_jobs)
 

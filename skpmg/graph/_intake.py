@@ -32,7 +32,7 @@ class Intake:
     def check(cls, X: Any, y: Any, groups: Any, ignore_label: int | None) -> "Intake":
         sources = check_images(X)
         masks = [None] * len(sources) if y is None else check_masks(y, len(sources))
-        names = check_groups(groups, len(sources)) or [None] * len(sources)
+        names: Any = check_groups(groups, len(sources)) or [None] * len(sources)
         labelled = [index for index, mask in enumerate(masks) if mask is not None]
         kept = labelled or range(len(sources))
         return cls(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from skpmg._jit import kernel_input
 from skpmg._maps import by_channels
 from skpmg.graph._codes import NO_COST, NO_MATCH, PENDING, PENDING_BACKWARD, PENDING_FORWARD
 from skpmg.graph._cost import PatchShape
@@ -143,7 +144,7 @@ class LevelSearch:
         self._sweep(0, [lambda band: inbox[:, band].T], len(inbox), local_floor=0)
 
     def fill(self, backbone: PackedMatches) -> float:
-        """Start from the backbone and propagate inwards. Return the backbone's own relative gain."""
+        """Start from the backbone and propagate inwards. Return the backbone's relative gain."""
         half = slice(self.rows.start // 2, (self.rows.stop + 1) // 2)
         codes, costs = backbone.unpack(rows=half)
         codes |= np.where(codes, PENDING_FORWARD, 0)
@@ -182,10 +183,12 @@ class LevelSearch:
 
     def _scan(self, scan: Scan, parts: list[np.ndarray]) -> None:
         offers = np.hstack(parts) if len(parts) > 1 else parts[0] if parts else np.empty((0, 0))
-        offers = np.require(offers, np.int64, "CW")
-        shape = self.codes.shape
-        lists = Lists(self.codes.ravel(), self.costs.ravel(), self.degrees, *shape, self.spacing)
-        scratch = Scratch.allocate(shape[2], offers.shape[1], len(self.library))
+        offers = kernel_input(offers, np.int64)
+        rows, cols, k = self.codes.shape
+        lists = Lists(
+            self.codes.ravel(), self.costs.ravel(), self.degrees, rows, cols, k, self.spacing
+        )
+        scratch = Scratch.allocate(k, offers.shape[1], len(self.library))
         sweep(lists, scan, offers.ravel(), self.record, self.library.planes, scratch)
 
     def _degrees(self) -> np.ndarray:

@@ -67,7 +67,7 @@ def empty_index(params: Any, extractor: Extractor, sample: Sequence[Pyramid], se
     power = 2 if params.metric == "ssd" else 1
     shape = PatchShape(height, width, channels, power, extractor.has_ramp, masked=False)
     side = min(height, width)
-    stride = max(1, side // 4) if isinstance(params.stride, str) else int(params.stride)
+    stride = max(1, side // 2) if isinstance(params.stride, str) else int(params.stride)
     # Patches that overlap by less than half say too little about those between them.
     has_backbone = "propagation" in params.moves and 4 * stride <= side
     settings = Settings(

@@ -65,12 +65,11 @@ class Scratch(NamedTuple):
     @classmethod
     def allocate(cls, k: int, n_offers: int, n_images: int) -> "Scratch":
         size = 5 * k + n_offers + RANK_LANES
+        codes, scores, pool_codes = np.zeros((3, size), np.int64)
+        pool_costs, work = np.zeros((2, size), np.int32)
+        seen, steps = np.zeros(1 << _SEEN_BITS, np.int64), np.zeros(16, np.int64)
         return cls(
-            *(np.zeros(size, np.int64) for _ in range(3)),
-            *(np.zeros(size, np.int32) for _ in range(2)),
-            np.zeros(1 << _SEEN_BITS, np.int64),
-            np.full(n_images, _UNSET),
-            np.zeros(16, np.int64),
+            codes, scores, pool_codes, pool_costs, work, seen, np.full(n_images, _UNSET), steps
         )
 
 
@@ -86,7 +85,7 @@ def _propagate(lists: Any, source: int, side: int, flag: int, scratch: Any, coun
 
 
 @inlined
-def _slot(code: int) -> int:
+def _slot(code: int) -> Any:
     return np.uint64(code) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SEEN_BITS)
 
 

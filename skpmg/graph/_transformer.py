@@ -28,7 +28,7 @@ from skpmg.inputs import ImageFormat, check_images, describe
 _BYTES_PER_MATCH = 6
 
 
-class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_output_keys=None):
+class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Find, for each patch of an image, its k nearest patches in a library of images.
 
     `fit` builds the PatchMatchGraph of Gould and Zhang (2012) over the library. `transform` matches
@@ -55,7 +55,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         The least short side of a coarser level, in pixels. Levels shrink by √2.
     stride : "auto" or int, default="auto"
         The spacing of the patches that get matches; 1 is the paper's dense graph. Matches point
-        anywhere. "auto" is a quarter of the patch.
+        anywhere. "auto" is half the patch.
     flips : {"horizontal", "vertical", "both", None}, default="horizontal"
     init : {"tree", "random"}, default="tree"
     moves : tuple of str, default=("propagation", "local", "inverse", "forward")
@@ -107,6 +107,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
     (41, 57, 3)
     """
 
+    index_: Index
     __metadata_request__partial_fit: ClassVar = {"groups": True}
 
     def __init__(
@@ -201,7 +202,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         """
         check_is_fitted(self, "index_")
         sources, workers = check_images(X), self._workers()
-        fields = []
+        fields: list[MatchField] = []
         for field in self._each(_match, sources, workers):
             if not fields and self.storage is None:
                 self._check_size(len(sources) * _count_bytes(field), "The match fields")
@@ -361,7 +362,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         index = self._added(index, intake, image_format, step, known)
         if not index.graphs:
             raise ValueError("No image has a labelled pixel, so the library would be empty.")
-        self.index_: Index = index
+        self.index_ = index
         self.image_format_ = image_format
 
     def _extend(self, intake: Intake, step: Step | None = None) -> None:

@@ -25,7 +25,7 @@ from skpmg.transfer._course import Course, Rows
 from skpmg.transfer._unary import normalized
 from skpmg.transfer._view import View
 
-_N_ROWS = 60_000
+_N_ROWS, _MOST_PIXELS, _MOST_IMAGES = 60_000, 80_000_000, 1000
 _LOG_FLOOR = 0.01
 _CELL = 3
 
@@ -35,11 +35,16 @@ class ClassicalUnary:
     models: tuple[Any, ...]  # one without each fold, then one on everything
     correction: np.ndarray  # undoes the oversampling of rare classes
     sees_pixels: bool
+    tilt: None = None
 
     @classmethod
     def fit(cls, course: Course, kind: Any) -> "ClassicalUnary":
         sees_pixels = not (isinstance(kind, str) and kind == "linear")
-        rows = course.sample(partial(_describe, sees_pixels), _N_ROWS)
+        rows = course.sample(
+            partial(_describe_for_training, sees_pixels),
+            _N_ROWS,
+            course.spread(_MOST_PIXELS, _MOST_IMAGES),
+        )
         folds = range(course.n_folds + 1)
         models = parallel_map(
             _fit_one, folds, shared=(kind, rows, course.seed), n_jobs=course.n_jobs
@@ -56,6 +61,12 @@ class ClassicalUnary:
         return normalized(result * self.correction + np.float32(1e-12)).reshape(*shape, -1)
 
 
+def _describe_for_training(
+    sees_pixels: bool, course: Course, index: int, view: View, labels: np.ndarray
+) -> tuple[list[np.ndarray], None]:
+    return _describe(sees_pixels, view), None
+
+
 def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
     log_votes = np.log(view.votes() + np.float32(_LOG_FLOOR))
     if not sees_pixels:
@@ -65,8 +76,8 @@ def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
     maps = [log_votes, filters, *around]
     if view.voters.catalog.has_row_channel:
         maps.append(view.position(filters.shape))
-    if view.field.embedding is not None:
-        maps.append(view.crop(view.field.embedding).astype(np.float32))
+    if (embedding := view.embedding()) is not None:
+        maps.append(embedding)
     return maps
 
 

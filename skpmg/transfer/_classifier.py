@@ -28,6 +28,7 @@ from skpmg.transfer._course import Course
 from skpmg.transfer._explanation import Vote, list_votes
 from skpmg.transfer._lessons import Lessons
 from skpmg.transfer._model import Model
+from skpmg.transfer._stacked import StackedUnary
 from skpmg.transfer._unary import VoteUnary
 from skpmg.transfer._votes import WEIGHTS
 
@@ -91,6 +92,9 @@ class LabelTransferClassifier(BaseSegmenter):
     (48, 64)
     """
 
+    matcher_: Any
+    lessons_: Lessons
+    model_: Model
     __metadata_request__partial_fit: ClassVar = {"groups": True}
 
     def __init__(
@@ -156,7 +160,7 @@ class LabelTransferClassifier(BaseSegmenter):
 
     @with_callbacks
     def fit_out_of_fold(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
-        """Fit, and return probabilities for the training images that a further model can learn from.
+        """Fit, and return probabilities for the training images, for a further model to learn on.
 
         Each comes from the votes of other groups and from a unary that was trained without it.
         The parameters are those of `fit`.
@@ -369,7 +373,8 @@ class LabelTransferClassifier(BaseSegmenter):
             if data.image_format is None:
                 if self.matcher is not None:
                     raise ValueError(
-                        "X holds match fields, so matcher would not be used. Set the transformer's parameters instead."
+                        "X holds match fields, so matcher would not be used. "
+                        "Set the transformer's parameters instead."
                     )
                 matcher = None
             elif self._is_frozen():
@@ -525,9 +530,12 @@ def _labelled(codec: Any, mask: Any, name: str) -> np.ndarray:
 def _train_unary(kind: Any, course: Course, previous: Any) -> Any:
     if is_one_of(kind, ["votes"]) or np.count_nonzero(course.counts) == 1:
         return VoteUnary.from_counts(course.counts)
-    from skpmg.transfer._classical import ClassicalUnary
+    if is_one_of(kind, ["stacked"]):
+        is_adaptable = previous is not None and isinstance(previous[0], StackedUnary)
+        return StackedUnary.fit(course, previous if is_adaptable else None)
+    from skpmg.transfer._classical import ClassicalUnary  # its scikit-learn modules load slowly
 
-    return ClassicalUnary.fit(course, "linear" if is_one_of(kind, ["stacked"]) else kind)
+    return ClassicalUnary.fit(course, kind)
 
 
 def _out_of_fold(course: Course, model: Model, index: int) -> np.ndarray:

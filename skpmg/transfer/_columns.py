@@ -4,8 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skpmg._jit import float_kernel
+from skpmg._jit import float_kernel, kernel_input
 from skpmg._maps import interpolation_taps, resize_map
+
+
+def halve(values: np.ndarray) -> np.ndarray:
+    """Round float32 to its upper 16 bits, which converts back faster than float16 does."""
+    return ((values.view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+
+
+def restore(halves: np.ndarray) -> np.ndarray:
+    return (halves.astype(np.uint32) << 16).view(np.float32)
 
 
 def sample_columns(
@@ -18,7 +27,7 @@ def sample_columns(
         if part.shape[:2] not in taps:
             down, across = (interpolation_taps(part.shape[axis], shape[axis]) for axis in (0, 1))
             taps[part.shape[:2]] = [tap[rows] for tap in down] + [tap[cols] for tap in across]
-        _read(np.require(part, np.float32, "CW"), *taps[part.shape[:2]], values, first)
+        _read(kernel_input(part, np.float32), *taps[part.shape[:2]], values, first)
         first += part.shape[2]
     return values
 

@@ -3,24 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skpmg._cache import random_seed
-from skpmg._maps import resize_labels
 from skpmg._parallel import parallel_map
+from skpmg._tiles import cut_into_tiles
 from skpmg.graph import MatchField
 from skpmg.graph._duplicates import number_groups
 from skpmg.graph._index import Index
 from skpmg.inputs import Picture
-from skpmg.transfer._columns import sample_columns
+from skpmg.transfer._columns import halve, sample_columns
 from skpmg.transfer._view import Resolution, View
 from skpmg.transfer._votes import Voters
 
 N_FOLDS = 4
 _BLOCKS_PER_SIDE = 4
 _RARITY_POWER = 0.5
+_IMAGES_PER_CLASS, _SAMPLE_TILES = 6, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,39 @@ class Example:
     digest: str  # of the labels
 
 
-class Rows(NamedTuple):
-    """Sampled pixels."""
+class Mirroring(NamedTuple):
+    """Each image is shown as it is, then under other flips, which the images take in turn."""
 
-    values: np.ndarray  # (n, n_features) float32, or its upper halves as uint16
+    flips: tuple[int, ...]
+    n_copies: int
+
+    def of(self, index: int) -> list[int]:
+        others = self.flips[1:]
+        return [0, *(others[(index + copy) % len(others)] for copy in range(self.n_copies - 1))]
+
+
+AS_THEY_ARE = Mirroring((0,), 1)
+
+
+class Rows(NamedTuple):
+    """Sampled pixels, and the tiles that they come from."""
+
+    values: np.ndarray  # (n, n_features) float32, or halved
     labels: np.ndarray
     folds: np.ndarray
-    images: np.ndarray
+    tiles: np.ndarray
+    blocks: np.ndarray  # where each map's columns start, and the last one's end
     rates: np.ndarray  # for each class, the share of its pixels that was drawn
+    tile_images: np.ndarray
+    notes: list[Any]  # what the describer said of each tile
+
+    def with_tile_columns(self, columns: np.ndarray) -> "Rows":
+        values = np.hstack([self.values, halve(columns)[self.tiles]])
+        return self._replace(values=values, blocks=np.append(self.blocks, values.shape[1]))
+
+
+# From a course, an example's index, a tile and its labels to the tile's maps and a note.
+Describer = Callable[["Course", int, View, np.ndarray], tuple[list[np.ndarray], Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +105,19 @@ class Course:
         return [field.overlaps for field in self.source]
 
     @cached_property
-    def image_folds(self) -> np.ndarray | None:
-        """The fold of each example. None if there are too few groups, and blocks serve instead."""
+    def groups(self) -> np.ndarray:
+        """Number the examples so that those of a group, and those that overlap, are together."""
         positions, n = self.voters.catalog.positions, len(self)
         links = [(i, n + p) for i, e in enumerate(self.examples) for p in positions.get(e.id, [])]
         links += [(i, n + p) for i, others in enumerate(self.overlaps) for p in others.tolist()]
         ids = [e.id for e in self.examples] + [str(group) for group in self.voters.groups]
         groups = number_groups(ids, [e.group for e in self.examples], links)[:n]
-        groups = np.unique(groups, return_inverse=True)[1]
+        return np.unique(groups, return_inverse=True)[1]
+
+    @cached_property
+    def image_folds(self) -> np.ndarray | None:
+        """The fold of each example. None if there are too few groups, and blocks serve instead."""
+        groups = self.groups
         sizes = np.bincount(groups, [example.counts.sum() for example in self.examples])
         if len(sizes) < 3 or sizes.max() > 0.7 * sizes.sum():
             return None
@@ -99,10 +131,11 @@ class Course:
         """Return the fold of each cell of a map over a view."""
         if self.image_folds is not None:
             return np.full(shape[:2], self.image_folds[index], np.int8)
-        blocks = ((view.position(shape) + 1) * (_BLOCKS_PER_SIDE / 2)).astype(np.int8)
-        return (
-            2 * blocks[..., 0] + blocks[..., 0] // 2 + blocks[..., 1] + index % N_FOLDS
-        ) % N_FOLDS
+        signs = np.array([1 - (view.flip & 2), 1 - 2 * (view.flip & 1)])
+        down, across = (
+            ((view.position(shape) * signs + 1) * (_BLOCKS_PER_SIDE / 2)).astype(np.int8).T
+        )
+        return (2 * down + down // 2 + across + index % N_FOLDS).T % N_FOLDS
 
     def view(self, index: int) -> View:
         example = self.examples[index]
@@ -118,11 +151,32 @@ class Course:
         silent[self.overlaps[index]] = True
         return View(field, self.voters, silent, example.labels.shape)
 
-    def spread(self, n_pixels: float, least: int = 1) -> list[int]:
-        """Choose examples at random until they have this many pixels."""
+    def area(self, indices: Sequence[int]) -> int:
+        return sum(self.examples[index].labels.size for index in indices)
+
+    def spread(self, n_pixels: int, n_images: int, has_every_class: bool = True) -> list[int]:
+        """Choose examples at random up to some pixels or images, first a few with each class."""
         order = np.random.default_rng(self.seed).permutation(len(self))
+        if has_every_class:
+            has = np.array([self.examples[index].counts > 0 for index in order])
+            turns = np.where(has, has.cumsum(axis=0), _IMAGES_PER_CLASS + 1).min(axis=1)
+            order = order[np.argsort(turns.clip(max=_IMAGES_PER_CLASS + 1), kind="stable")]
         sizes = np.cumsum([self.examples[index].labels.size for index in order])
-        return sorted(order[: max(least, int(np.searchsorted(sizes, n_pixels)) + 1)].tolist())
+        return sorted(order[: min(n_images, int(np.searchsorted(sizes, n_pixels)) + 1)].tolist())
+
+    def pixel_sample(self, n_pixels: int) -> list[np.ndarray]:
+        """Return tiles from all over the set, with about this many pixels."""
+        side, tiles = self.resolution.tile, []
+        chosen = self.spread(n_pixels * 50, _SAMPLE_TILES, has_every_class=False)
+        for example in (self.examples[index] for index in chosen):
+            assert example.pixels is not None
+            shape = example.pixels.shape
+            tiles += [example.pixels[w.slices(shape)] for w in cut_into_tiles(shape, side, 0)]
+        order = np.random.default_rng(self.seed).permutation(len(tiles))
+        n_kept = (
+            int(np.searchsorted(np.cumsum([tiles[i][..., 0].size for i in order]), n_pixels)) + 1
+        )
+        return [np.ascontiguousarray(tiles[i]) for i in order[:n_kept]]
 
     def each(
         self, function: Callable[..., Any], *shared: Any, indices: Any = None, title: str = ""
@@ -135,53 +189,58 @@ class Course:
             function, indices, shared=(self, *shared), n_jobs=self.n_jobs, title=title
         )
 
-    def tiles(self, index: int) -> Iterator[tuple[View, np.ndarray]]:
+    def tiles(self, index: int, flips: Sequence[int] = (0,)) -> Iterator[tuple[View, np.ndarray]]:
         """Yield the tiles of an example that have labels, with those."""
-        for view in self.view(index).tiles(self.resolution.tile, 0):
-            labels = view.crop(self.examples[index].labels)
-            if labels.max() >= 0:
-                yield view, labels
-
-    def rates(self, n_rows: int, indices: Any = None) -> np.ndarray:
-        """Return the share to draw of each class's pixels, which is larger for rare classes."""
-        chosen = self.examples if indices is None else [self.examples[i] for i in indices]
-        counts = np.sum([example.counts for example in chosen], axis=0).clip(1)
-        odds = counts**-_RARITY_POWER
-        return np.minimum(1, odds * n_rows / (odds @ counts))
-
-    def draw(
-        self, index: int, view: View, labels: np.ndarray, rates: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """Return the rows, columns, labels and folds of a random sample of a tile's pixels."""
-        random = np.random.default_rng(
-            random_seed(self.seed, self.examples[index].id, view.window, rates)
-        )
-        flat = labels.ravel()
-        drawn = np.flatnonzero(
-            random.random(len(flat), np.float32) < np.append(rates, 0).astype(np.float32)[flat]
-        )
-        rows, cols = np.divmod(drawn, labels.shape[1])
-        folds = resize_labels(self.folds(index, view, view.grid(4)), labels.shape)
-        return rows, cols, flat[drawn], folds[rows, cols]
+        for tile in self.view(index).tiles(self.resolution.tile, 0):
+            if tile.crop(self.examples[index].labels).max() >= 0:
+                for view in (replace(tile, flip=flip) for flip in flips):
+                    yield view, view.crop(self.examples[index].labels)
 
     def sample(
-        self, describe: Callable[[View], list[np.ndarray]], n_rows: int, indices: Any = None
+        self,
+        describe: Describer,
+        n_rows: int,
+        indices: Sequence[int],
+        flips: Mirroring = AS_THEY_ARE,
+        halved: bool = False,
     ) -> Rows:
-        """Draw about `n_rows` labelled pixels, and read the maps of `describe` at them."""
-        rates = self.rates(n_rows, indices)
-        results = self.each(_sample_image, describe, rates, indices=indices, title="Sampling")
-        parts = [part for result in results for part in result]
-        return Rows(*(np.concatenate(column) for column in zip(*parts, strict=True)), rates)
+        """Draw about `n_rows` labelled pixels, more of rare classes, and read their columns."""
+        counts = np.sum([self.examples[index].counts for index in indices], axis=0)
+        odds = counts.clip(1) ** -_RARITY_POWER
+        rates = np.minimum(1, odds * n_rows / (flips.n_copies * (odds @ counts)))
+        shared = describe, rates, flips, halved
+        results = self.each(_sample_image, *shared, indices=indices, title="Sampling")
+        values, labels, folds, depths, images, notes = zip(
+            *chain.from_iterable(results), strict=True
+        )
+        tiles = np.arange(len(labels)).repeat([len(part) for part in labels])
+        columns = np.concatenate(values), np.concatenate(labels), np.concatenate(folds), tiles
+        return Rows(*columns, np.cumsum([0, *depths[0]]), rates, np.array(images), list(notes))
 
 
 def _sample_image(
-    course: Course, describe: Any, rates: np.ndarray, index: int
-) -> list[tuple[np.ndarray, ...]]:
+    course: Course,
+    describe: Describer,
+    rates: np.ndarray,
+    flips: Mirroring,
+    halved: bool,
+    index: int,
+) -> list[tuple[Any, ...]]:
+    random = np.random.default_rng(random_seed(course.seed, course.examples[index].id, rates))
     parts = []
-    for view, labels in course.tiles(index):
-        rows, cols, drawn, folds = course.draw(index, view, labels, rates)
-        values = sample_columns(describe(view), rows, cols, labels.shape)
-        parts.append((values, drawn, folds, np.full(len(drawn), index, np.int32)))
+    for view, labels in course.tiles(index, flips.of(index)):
+        flat = labels.ravel()
+        chances = np.append(rates, 0).astype(np.float32).take(flat)
+        drawn = np.flatnonzero(random.random(len(flat), np.float32) < chances)
+        rows, cols = np.divmod(drawn, labels.shape[1])
+        folds = course.folds(index, view, view.grid(4))
+        folds = folds[
+            rows * folds.shape[0] // labels.shape[0], cols * folds.shape[1] // labels.shape[1]
+        ]
+        maps, note = describe(course, index, view, labels)
+        values = sample_columns(maps, rows, cols, labels.shape)
+        depths = [part.shape[2] for part in maps]
+        parts.append((halve(values) if halved else values, flat[drawn], folds, depths, index, note))
     return parts
 
 

@@ -44,7 +44,7 @@ class Vote(NamedTuple):
 def list_votes(
     view: View, row: int, col: int, classes: np.ndarray, origins: list[int]
 ) -> list[Vote]:
-    """Return the votes on a pixel, heaviest first. `origins` is `Vote.image` by library position."""
+    """Return a pixel's votes, heaviest first. `origins` is `Vote.image` by library position."""
     voters, catalog, detail = view.voters, view.voters.catalog, view.voters.detail
     height, width = catalog.patch_size
     votes = []

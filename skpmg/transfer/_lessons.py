@@ -70,8 +70,10 @@ class Lessons:
             for example in lessons._read(data, index, options)
             if example is not None and example.counts.any()
         ]
-        counts = {"n_seen": self.n_seen + n_images, "n_unlearnt": self.n_unlearnt + len(new)}
-        return replace(lessons, examples=(*lessons.examples, *new), **counts)
+        n_seen, n_unlearnt = self.n_seen + n_images, self.n_unlearnt + len(new)
+        return replace(
+            lessons, examples=(*lessons.examples, *new), n_seen=n_seen, n_unlearnt=n_unlearnt
+        )
 
     def relabelled(self, data: TrainingSet, matcher: Any, options: Options) -> "Lessons":
         index = _index_of(data, matcher)
@@ -127,7 +129,7 @@ class Lessons:
 
     def voters(self, weights: str, n_best: int | None) -> Voters:
         seats = self._seats()
-        names = [example and example.group for example in seats]
+        names = [None if example is None else example.group for example in seats]
         groups = number_groups([str(group) for group in self.catalog.groups], names, [])
         ballots = tuple(None if example is None else example.ballot for example in seats)
         return Voters(

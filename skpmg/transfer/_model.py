@@ -12,13 +12,13 @@ from skpmg._parallel import parallel_map
 from skpmg._tiles import blend_tiles
 from skpmg.graph import MatchField
 from skpmg.transfer._course import Course
-from skpmg.transfer._smoothing import CANDIDATES, count_hits, merit, smooth, solve
-from skpmg.transfer._unary import Unary, normalized
+from skpmg.transfer._smoothing import CANDIDATES, smooth, solve
+from skpmg.transfer._unary import Unary, count_hits, merit, normalized
 from skpmg.transfer._view import Resolution, View
 from skpmg.transfer._votes import Voters
 
 _TILE_OVERLAP = 0.3
-_VALIDATION_PIXELS = 4_000_000
+_VALIDATION_PIXELS, _VALIDATION_IMAGES = (500_000, 3_000_000), 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Model:
         probabilities = self.probabilities(field, memory)
         if not self.pairwise_weight:
             return upsampled_best(probabilities, field.image.shape)[0]
-        labels = smooth(probabilities, self.view(field), self.pairwise_weight)
+        labels = smooth(self._tilted(probabilities), self.view(field), self.pairwise_weight)
         return upsample_labels(labels, field.image.shape)
 
     def out_of_fold(self, course: Course, index: int) -> np.ndarray:
@@ -56,8 +56,9 @@ class Model:
 
     def with_learnt_smoothing(self, course: Course) -> "Model":
         """Choose λ on out-of-fold probabilities: climb the candidates until the score falls."""
-        chosen = course.spread(_VALIDATION_PIXELS)
-        share = _VALIDATION_PIXELS / sum(course.examples[index].labels.size for index in chosen)
+        n_pixels = np.clip(course.area(range(len(course))) // 4, *_VALIDATION_PIXELS)
+        chosen = course.spread(n_pixels, _VALIDATION_IMAGES, has_every_class=False)
+        share = n_pixels / course.area(chosen)
         cases = [
             case
             for found in course.each(_cases, self, share, indices=chosen, title="Validating")
@@ -70,14 +71,14 @@ class Model:
                 hits = parallel_map(
                     _count_hits, cases, shared=(CANDIDATES[position],), n_jobs=course.n_jobs
                 )
-                scores[position] = merit(sum(hits))
+                scores[position] = merit(np.sum(list(hits), axis=0))
             return scores[position]
 
-        best = CANDIDATES.index(4)
+        best = CANDIDATES.index(2)
         for step in (1, -1):
             while 0 <= best + step < len(CANDIDATES) and score(best + step) > score(best):
                 best += step
-        return replace(self, pairwise_weight=CANDIDATES[best if score(best) > score(0) else 0])
+        return replace(self, pairwise_weight=CANDIDATES[best])
 
     def _held_out(self, course: Course, index: int, tile: View) -> np.ndarray:
         first, *others = np.unique(course.folds(index, tile, tile.grid(4))).tolist()
@@ -90,6 +91,11 @@ class Model:
     def _tiled(self, view: View, compute: Callable[[View], np.ndarray]) -> np.ndarray:
         tiles = view.tiles(self.resolution.tile, _TILE_OVERLAP)
         return blend_tiles((tile.window, compute(replace(tile))) for tile in tiles)
+
+    def _tilted(self, probabilities: np.ndarray) -> np.ndarray:
+        """The θ of equation 4 for a calibrated unary, unless the user has weighed the classes."""
+        is_tilted = self.class_weights is None and self.unary.tilt is not None
+        return probabilities * self.unary.tilt if is_tilted else probabilities
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
         """Weighing classes in the loss is, for a model that fits well, weighing its answers."""
@@ -104,7 +110,7 @@ def _cases(course: Course, model: Model, share: float, index: int) -> list[tuple
     """Return the probabilities, pixels and labels of about a share of an example's tiles."""
     tiles = list(course.tiles(index))[:: max(1, round(1 / share))]
     return [
-        (model._weighted(model._held_out(course, index, tile)), tile.pixels, labels)
+        (model._tilted(model._weighted(model._held_out(course, index, tile))), tile.pixels, labels)
         for tile, labels in tiles
     ]
 

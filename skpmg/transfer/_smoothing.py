@@ -6,7 +6,7 @@ from skpmg._maps import resize_map
 from skpmg.crf import alpha_expansion_grid, contrast_weights
 from skpmg.transfer._view import View
 
-CANDIDATES = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+CANDIDATES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _TILE, _OVERLAP = 768, 1 / 6
 _SMALLEST_PROBABILITY = 1e-6
 _PLAUSIBLE = 0.25  # a class that nowhere has this share of the leader's probability is left out
@@ -41,20 +41,3 @@ def solve(probabilities: np.ndarray, pixels: np.ndarray, weight: float) -> np.nd
     if not weight:
         return classes[costs.argmin(axis=2)]
     return classes[alpha_expansion_grid(costs, weight * contrast_weights(pixels), max_cycles=1)]
-
-
-def count_hits(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return for each class its true, its predicted and its rightly predicted pixels."""
-    true, predicted = truth[truth >= 0], predicted[truth >= 0]
-    parts = true, predicted, true[true == predicted]
-    return np.array([np.bincount(part, minlength=n_classes) for part in parts])
-
-
-def merit(hits: np.ndarray) -> float:
-    """Mean IoU, which alone would hang on the rarest classes, plus pixel accuracy."""
-    true, predicted, right = hits[:, hits[0] > 0]
-    return (
-        float(np.mean(right / (true + predicted - right)) + right.sum() / true.sum())
-        if len(true)
-        else 0.0
-    )

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from skpmg._jit import kernel_input
 from skpmg._maps import resize_map, scaled_shape
-from skpmg._tiles import Window, cut_into_tiles
+from skpmg._tiles import WHOLE, Window, cut_into_tiles
 from skpmg.graph import MatchField
 from skpmg.transfer._votes import Voters
 
@@ -58,7 +59,8 @@ class View:
     voters: Voters
     silent: np.ndarray  # the library images whose votes do not count
     whole_shape: tuple[int, int]  # of the image, at the working resolution
-    window: Window = Window()
+    window: Window = WHOLE
+    flip: int = 0  # everything is shown mirrored, as by `MatchLevel.flip`
 
     def tiles(self, side: int, overlap: float) -> list["View"]:
         views = [replace(self, window=w) for w in cut_into_tiles(self.whole_shape, side, overlap)]
@@ -75,11 +77,18 @@ class View:
 
     def crop(self, values: np.ndarray) -> np.ndarray:
         """This tile's part of a map of the whole image."""
-        return values[self.window.slices(values.shape)]
+        return self._mirrored(values[self.window.slices(values.shape)])
+
+    def _mirrored(self, values: np.ndarray) -> np.ndarray:
+        return values[:: -1 if self.flip & 2 else 1, :: -1 if self.flip & 1 else 1]
+
+    def embedding(self) -> np.ndarray | None:
+        values = self.field.embedding
+        return None if values is None else self.crop(values) * np.float32(1 / 16)
 
     @cached_property
     def pixels(self) -> np.ndarray:
-        return np.require(resize_map(self.crop(self.field.image), self.shape), requirements="CW")
+        return kernel_input(resize_map(self.crop(self.field.image), self.shape))
 
     @cached_property
     def level_votes(self) -> list[np.ndarray]:
@@ -91,20 +100,13 @@ class View:
         maps = self.level_votes[levels] or self.level_votes[-1:]
         size = tuple(maps[0].shape if shape is None else shape)
         total = sum(resize_map(votes, size) for votes in maps[1:]) + resize_map(maps[0], size)
-        return total * np.float32(1 / len(maps))
-
-    def match_costs(self, shape: Sequence[int]) -> np.ndarray:
-        """Return the log of the best and of the worst cost at the finest level, per patch value."""
-        level = self.field.levels[0]
-        at = self.voters.patches_over(level, *self.window.slices(self.voters.shape_of(level)))
-        costs = level.matches.costs[at]
-        size = np.prod(self.voters.catalog.patch_size) * level.pixels.shape[2]
-        ends = np.dstack([costs[..., 0], costs.max(axis=2)]).astype(np.float32)
-        return resize_map(np.log1p(ends / np.float32(size)), tuple(shape))
+        return self._mirrored(total) * np.float32(1 / len(maps))
 
     def position(self, shape: Sequence[int]) -> np.ndarray:
-        """Return each cell's row and column, from -1 to 1 over the whole image."""
+        """Return each cell's row and column, from -1 to 1 over the whole mirrored image."""
         top, bottom, left, right = self.window
+        top, bottom = (1 - bottom, 1 - top) if self.flip & 2 else (top, bottom)
+        left, right = (1 - right, 1 - left) if self.flip & 1 else (left, right)
         rows = top + (bottom - top) * (np.arange(shape[0]) + 0.5) / shape[0]
         cols = left + (right - left) * (np.arange(shape[1]) + 0.5) / shape[1]
         return (2 * np.dstack(np.meshgrid(rows, cols, indexing="ij")) - 1).astype(np.float32)

@@ -39,7 +39,7 @@ def nearest_patch(stored: Any, row: int, col: int) -> tuple[int, int, int]:
 
 
 @inlined
-def word_at(address: int, size: int) -> int:
+def word_at(address: int, size: int) -> Any:
     if size == 4:
         return np.int64(pointer_at(address, np.uint32)[0])
     return pointer_at(address, np.int64)[0]

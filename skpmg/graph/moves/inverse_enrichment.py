@@ -29,7 +29,7 @@ N_INBOXES = 4
 
 
 @inlined
-def _cost_at(stored: Any, index: int) -> int:
+def _cost_at(stored: Any, index: int) -> Any:
     if stored[COST_BYTES] == 2:
         return np.int64(pointer_at(stored[COSTS], np.uint16)[index])
     return np.int64(pointer_at(stored[COSTS], np.uint32)[index])
