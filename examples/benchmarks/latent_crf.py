@@ -52,6 +52,7 @@ def main():
     parser.add_argument("--models", nargs="+", default=MODELS, choices=[*MODELS, "transfer"])
     parser.add_argument("--unary", default="transfer", choices=["transfer", "chi2_svm"])
     parser.add_argument("--max-size", type=int)
+    parser.add_argument("--max-iter", type=int, help="for the models with word costs")
     parser.add_argument("--memory", help="a cache folder")
     args = parser.parse_args()
     train, test = (LOADERS[args.dataset](args.data, split) for split in ("train", "test"))
@@ -62,6 +63,8 @@ def main():
     row(*["---"] * (1 + len(header)))
     for name in args.models:
         model = LatentCRFBoFSegmenter(name, unary=args.unary, max_size=args.max_size)
+        if args.max_iter and name not in ("unary", "pairwise"):
+            model.set_params(max_iter=args.max_iter)
         if name == "transfer":
             model = LabelTransferClassifier()
         start = time.process_time()

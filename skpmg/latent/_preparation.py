@@ -12,6 +12,7 @@ from skpmg._base import TrainingSet
 from skpmg._cache import fingerprint, random_seed, remember
 from skpmg._maps import resize_labels, resize_map
 from skpmg._parallel import parallel_map
+from skpmg._resources import check_fits_in_memory
 from skpmg.graph._duplicates import lookalikes, number_groups, thumbnail
 from skpmg.latent._codebook import Codebook, fit_codebook
 from skpmg.latent._histogram_unary import (
@@ -58,6 +59,11 @@ def choose_observer(estimator: Any, data: TrainingSet) -> Observer:
         step = max(4, round(np.sqrt(area / _AUTO_KEYPOINTS)))
     if size == "auto":
         size = max(6, np.sqrt(area) // 20) if uses_transfer(estimator) else max(16, area // 2000)
+    check_fits_in_memory(
+        len(data) * area * ((16 * len(data.codec.classes) + 80) / size + 170 / step**2),
+        f"The superpixels and key-points of {len(data)} images",
+        "Raise superpixel_size or keypoint_step, lower max_size, or pass fewer images.",
+    )
     observer = Observer(
         replace(geometry, keypoint_step=int(step), superpixel_size=int(size)),
         estimator.superpixels,
