@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from skpmg._batch import iter_predict, predict_to_folder
     from skpmg.graph import MatchField, PatchMatchGraphTransformer
     from skpmg.latent import LatentCRFBoFSegmenter
+    from skpmg.persistence import load, save
     from skpmg.transfer import LabelTransferClassifier
 
 __all__ = [
@@ -17,7 +18,9 @@ __all__ = [
     "MatchField",
     "PatchMatchGraphTransformer",
     "iter_predict",
+    "load",
     "predict_to_folder",
+    "save",
 ]
 
 # Names are imported on first use, so that a program pays only for the parts that it calls.
@@ -27,9 +30,11 @@ _HOMES = {
     "MatchField": "graph",
     "PatchMatchGraphTransformer": "graph",
     "iter_predict": "_batch",
+    "load": "persistence",
     "predict_to_folder": "_batch",
+    "save": "persistence",
 }
-_MODULES = ("crf", "datasets", "features", "metrics", "plotting", "structured")
+_MODULES = ("crf", "datasets", "features", "metrics", "persistence", "plotting", "structured")
 
 
 def __getattr__(name: str) -> Any:
