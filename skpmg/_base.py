@@ -55,10 +55,13 @@ class TrainingSet:
     def name(self, index: int) -> str:
         return describe(self.items[index], self.positions[index])
 
+    def mask_name(self, index: int) -> str:
+        return describe(self.masks[index], self.positions[index], "mask")
+
     def read(self, index: int) -> tuple[Picture, np.ndarray]:
         """Return an image and its int16 class indices, which are -1 at void and no-data pixels."""
         picture = read_picture(self.image_format, self.items[index], self.name(index))
-        mask_name = describe(self.masks[index], self.positions[index], "mask")
+        mask_name = self.mask_name(index)
         labels = self.codec.encode(self.masks[index], mask_name)
         if labels.shape != picture.pixels.shape[:2]:
             raise ValueError(
@@ -128,7 +131,8 @@ class BaseSegmenter(ImageEstimator):
             image_format = None
         elif not isinstance(image_format, ImageFormat):
             intensity_range = "auto" if image_format is None else image_format
-            image_format = ImageFormat.from_images([items[i] for i in kept], intensity_range)
+            names = [describe(items[index], index) for index in kept]
+            image_format = ImageFormat.from_images([items[i] for i in kept], intensity_range, names)
         return TrainingSet(
             [items[index] for index in kept],
             [masks[index] for index in kept],
@@ -172,6 +176,7 @@ class BaseSegmenter(ImageEstimator):
     def _each_image(self, method: Callable[..., Any], X: Any, title: str) -> np.ndarray:
         """Collect ``method(self, item, name)`` over the images or fields of `X`."""
         check_is_fitted(self, "label_codec_")
+        self._check_common_parameters()
         items = check_images(X, allow=MatchField)
         names = [describe(item, index) for index, item in enumerate(items)]
         results = parallel_map(
@@ -197,8 +202,8 @@ class BaseSegmenter(ImageEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give every pixel a probability for each class.
 
-        These are the probabilities before the CRF, which chooses labels jointly: near borders and
-        in small specks, `predict` may differ from their argmax.
+        These are the probabilities before the CRF, which chooses labels jointly and may favour rare
+        classes. With it on, `predict` may differ from their argmax where they are in doubt.
 
         Parameters
         ----------

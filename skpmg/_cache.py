@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+import sklearn
 from sklearn.utils.validation import check_memory
 
 import skpmg
@@ -42,8 +43,8 @@ def _evaluate(version: str, key: str, compute: Callable[[], T]) -> T:
 
 
 def remember(memory: Any, key: str, compute: Callable[[], T]) -> T:
-    """Return ``compute()``, from the cache if this version of skpmg has met `key` before."""
+    """Return ``compute()``, from the cache if these library versions have met `key` before."""
     if memory is None:
         return compute()
     cached = open_memory(memory).cache(_evaluate, ignore=["compute"])
-    return cached(skpmg.__version__, key, compute)
+    return cached(f"{skpmg.__version__} {sklearn.__version__}", key, compute)

@@ -6,12 +6,12 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin
+from sklearn.callback import CallbackSupportMixin, ProgressBar
 from sklearn.utils import Tags, check_random_state
 
 from skpmg._cache import open_memory
 from skpmg._parallel import single_threaded
-from skpmg._parameters import check_integer, refuse
+from skpmg._parameters import RUNNING_PARAMETERS, check_integer, refuse, spell
 
 
 class FitProgress:
@@ -20,6 +20,12 @@ class FitProgress:
     def __init__(self, estimator: Any, context: Any, data: dict[str, Any]) -> None:
         self.estimator, self.context, self.data = estimator, context, data
         self.should_stop = False
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether there is a callback that could ask for an end."""
+        callbacks = getattr(self.estimator, "_skl_callbacks", ())
+        return not all(isinstance(callback, ProgressBar) for callback in callbacks)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
@@ -37,6 +43,7 @@ class ImageEstimator(CallbackSupportMixin, BaseEstimator):
     n_jobs: int | None
     random_state: Any
     verbose: int
+    fitted_params_: dict[str, str]
 
     # Dropping groups silently would leak labels, so they are requested unless the user says no.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -64,6 +71,24 @@ class ImageEstimator(CallbackSupportMixin, BaseEstimator):
             raise refuse("n_jobs", self.n_jobs, "None", "an integer other than 0")
         if not isinstance(self.verbose, bool):
             check_integer("verbose", self.verbose, 0)
+
+    def _spell_parameters(self) -> dict[str, str]:
+        """Return the parameters that shape the model, for `fitted_params_`."""
+        return {
+            name: spell(value)
+            for name, value in self.get_params().items()
+            if name.rpartition("__")[2] not in (*RUNNING_PARAMETERS, "storage")
+        }
+
+    def _check_parameters_unchanged(self) -> None:
+        """Refuse to grow a model under parameters that only `fit` could honour."""
+        self._check_common_parameters()
+        for name, value in self._spell_parameters().items():
+            if value != self.fitted_params_.get(name, value):
+                raise ValueError(
+                    f"{name} has changed from {self.fitted_params_[name]} to {value} since fit, "
+                    "and cannot apply to a fitted model. Set it back, or call fit."
+                )
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):

@@ -1,11 +1,30 @@
 """Checks of estimators' parameters, with messages that say what to pass."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+# They say how work is done, not what comes of it, and so may change on a fitted estimator.
+RUNNING_PARAMETERS = ("memory", "n_jobs", "verbose")
+
+
+def spell(value: Any) -> str:
+    """Write a parameter's value as text that survives pickling and saving."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, str | Real | os.PathLike):
+        return str(value)
+    if isinstance(value, Mapping):
+        return str(sorted(map(spell, value.items())))
+    if isinstance(value, set | frozenset):
+        return str(sorted(map(spell, value)))
+    if isinstance(value, list | tuple | range):
+        return f"({', '.join(map(spell, value))})"
+    return "an object"
 
 
 def is_one_of(value: Any, options: Sequence[str | None]) -> bool:

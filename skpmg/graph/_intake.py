@@ -12,7 +12,7 @@ from skpmg.graph._index import Index
 from skpmg.graph._library import Entry, find_targets
 from skpmg.graph._pyramid import Pyramid
 from skpmg.inputs import ImageFormat, Picture, check_images, check_masks, describe
-from skpmg.inputs._masks import MISSING, decode_mask
+from skpmg.inputs._masks import decode_mask
 
 _SAMPLE_IMAGES, _SAMPLE_VALUES = 32, 1 << 27
 _MOSTLY_LABELLED = 0.5
@@ -51,9 +51,15 @@ class Intake:
 def _labelled(source: Any, name: str, ignore_label: int | None) -> np.ndarray:
     """Find the void in a mask, and leave every other question about it to the predictor."""
     mask = decode_mask(source, name)
-    if ignore_label is None or mask.ids is None:
-        return mask.paint((mask.distinct != MISSING) | (ignore_label is None))
-    return mask.paint((mask.ids >= 0) & (mask.ids != ignore_label))
+    if ignore_label is None:
+        return np.ones(mask.values.shape, bool)
+    if mask.ids is None and ignore_label > 0:
+        raise ValueError(
+            f"{name} is colour-coded, so the transformer cannot find ignore_label={ignore_label} "
+            "in it. Pass 0 if black is void, or else leave it at -1."
+        )
+    values = mask.distinct if mask.ids is None else mask.ids
+    return mask.paint((values >= 0) & (values != ignore_label))
 
 
 def read_sample(intake: Intake, image_format: ImageFormat) -> dict[int, Picture]:

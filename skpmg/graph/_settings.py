@@ -24,12 +24,16 @@ _FLAT_THRESHOLD = 12
 _PROJECTION_SAMPLE = 2000
 
 
-def check_parameters(params: Any) -> None:
-    check_integer("n_neighbors", params.n_neighbors, 1, MAX_NEIGHBORS)
-    size = params.patch_size
-    is_pair = isinstance(size, tuple | list | np.ndarray) and len(size) == 2
+def check_patch_size(size: Any) -> None:
+    size = size.tolist() if isinstance(size, np.ndarray) else size
+    is_pair = isinstance(size, tuple | list) and len(size) == 2
     for side in size if is_pair else [size]:
         check_integer("patch_size", side, 1, MAX_PATCH_SIDE, also=() if is_pair else ["auto"])
+
+
+def check_parameters(params: Any) -> None:
+    check_integer("n_neighbors", params.n_neighbors, 1, MAX_NEIGHBORS)
+    check_patch_size(params.patch_size)
     check_choice("metric", params.metric, ("sad", "ssd"))
     if not (is_one_of(params.features, _FEATURE_NAMES) or is_feature_source(params.features)):
         allowed = *map(repr, _FEATURE_NAMES), "a transformer", "a function"

@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin
 from sklearn.callback import with_callbacks
 from sklearn.utils.validation import check_is_fitted
 
+from skpmg._cache import fingerprint
 from skpmg._estimator import FitProgress, ImageEstimator
 from skpmg._parallel import single_threaded
 from skpmg._parameters import check_choice, check_integer, check_real
@@ -26,6 +27,7 @@ from skpmg.graph._settings import check_parameters, empty_index
 from skpmg.inputs import ImageFormat, check_images, describe
 
 _BYTES_PER_MATCH = 6
+_PYRAMID_GROWTH = 2  # all levels together, over the finest
 
 
 class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -70,7 +72,8 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
     intensity_range : "auto", (low, high) or one pair for each band, default="auto"
         The values that map to 0–255.
     ignore_label : int or None, default=-1
-        The void value in the `y` given to `fit`, besides negative ones.
+        The void value in the `y` given to `fit`, besides negative ones; in colour-coded masks, 0
+        is black. In a pipeline on scribbles, give it the predictor's value.
     shard_size : int, optional
         Split the library into shards of this many images. Each has a graph of its own, and an
         image is searched in all of them.
@@ -181,8 +184,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         with self._fitting(X, y, None) as progress:
             check_parameters(self)
             intake = Intake.check(X, y, groups, self.ignore_label)
-            image_format = ImageFormat.from_images(intake.sources, self.intensity_range)
-            self._build(intake, image_format, _step_of(progress))
+            self._build(intake, self._format_of(intake), progress)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> list[MatchField]:
@@ -201,6 +203,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         list of MatchField
         """
         check_is_fitted(self, "index_")
+        self._check_common_parameters()
         sources, workers = check_images(X), self._workers()
         fields: list[MatchField] = []
         for field in self._each(_match, sources, workers):
@@ -219,10 +222,10 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
             check_parameters(self)
             intake = Intake.check(X, y, groups, self.ignore_label)
             if hasattr(self, "index_"):
-                self._extend(intake, _step_of(progress))
+                self._check_parameters_unchanged()
+                self._extend(intake, progress)
             else:
-                image_format = ImageFormat.from_images(intake.sources, self.intensity_range)
-                self._build(intake, image_format, _step_of(progress))
+                self._build(intake, self._format_of(intake), progress)
         return self
 
     def remove(self, X: Any) -> Self:
@@ -344,11 +347,20 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
     def _workers(self) -> Workers:
         return Workers(Store(self.storage), self.n_jobs, bool(self.verbose))
 
-    def _build(self, intake: Intake, image_format: ImageFormat, step: Step | None = None) -> None:
+    def _format_of(self, intake: Intake) -> ImageFormat:
+        return ImageFormat.from_images(intake.sources, self.intensity_range, intake.names)
+
+    def _build(
+        self, intake: Intake, image_format: ImageFormat, progress: FitProgress | None = None
+    ) -> None:
         """Fit to checked inputs."""
         sample = read_sample(intake, image_format)
         names = [intake.names[position] for position in sample]
         pixels = [picture.pixels for picture in sample.values()]
+        if self.scale is not None and self.scale > 1:
+            # The sample's pyramids are built before the graph's size is known.
+            size = _PYRAMID_GROWTH * sum(image.size for image in pixels) * self.scale * self.scale
+            check_fits_in_memory(size, "The enlarged images", "Pass a smaller scale.")
         extractor, pyramids = Extractor.fit(self, pixels, names, len(intake.sources))
         index = empty_index(self, extractor, pyramids, self._draw_seed())
         cells = np.mean([sum(level[..., 0].size for level in p.levels) for p in pyramids])
@@ -359,21 +371,22 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
                 len(intake.sources) * cells * (index.shape.channels + per_cell), "The graph"
             )
         known = {i: (picture, p) for (i, picture), p in zip(sample.items(), pyramids, strict=True)}
-        index = self._added(index, intake, image_format, step, known)
+        index = self._added(index, intake, image_format, progress, known)
         if not index.graphs:
             raise ValueError("No image has a labelled pixel, so the library would be empty.")
         self.index_ = index
         self.image_format_ = image_format
+        self.fitted_params_ = self._spell_parameters()
 
-    def _extend(self, intake: Intake, step: Step | None = None) -> None:
-        self.index_ = self._added(self.index_, intake, self.image_format_, step, {})
+    def _extend(self, intake: Intake, progress: FitProgress | None = None) -> None:
+        self.index_ = self._added(self.index_, intake, self.image_format_, progress, {})
 
     def _added(
         self,
         index: Index,
         intake: Intake,
         image_format: ImageFormat,
-        step: Step | None,
+        progress: FitProgress | None,
         known: dict[int, Any],
     ) -> Index:
         workers = self._workers()
@@ -382,7 +395,14 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         shared = replace(index, graphs=()), image_format
         entries = workers.map(read_entry, shared, *columns, title="Reading")
         named = (pair for pair in zip(entries, intake.groups, strict=True) if pair[0] is not None)
-        return index.added(named, workers, self.memory, step or _run_step)
+        if progress is None:
+            return index.added(named, workers, self.memory, _run_step)
+        # A search that a callback ends early must not pass for the whole one in any cache.
+        memory = None if progress.may_stop else self.memory
+        index = index.added(named, workers, memory, _step_of(progress))
+        if progress.should_stop:
+            index = replace(index, history=fingerprint(index.history, index.objective))
+        return index
 
     def _check_size(self, n_bytes: float, what: str) -> None:
         advice = "Pass storage=, a larger stride, a smaller scale or fewer n_neighbors."
@@ -459,7 +479,9 @@ def _kept_in(field: MatchField, catalog: Catalog, store: Store) -> MatchField:
     levels = tuple(
         replace(
             level,
-            pixels=store.keep(level.pixels),
+            pixels=pixels
+            if np.may_share_memory(level.pixels, field.image)
+            else store.keep(level.pixels),
             matches=level.matches.kept_in(store),
             library=catalog,
         )

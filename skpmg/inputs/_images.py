@@ -95,12 +95,15 @@ class ImageFormat:
         return self.n_channels == 3
 
     @classmethod
-    def from_images(cls, sources: Sequence[Source], intensity_range: Any = "auto") -> "ImageFormat":
+    def from_images(
+        cls, sources: Sequence[Source], intensity_range: Any = "auto", names: Sequence[str] = ()
+    ) -> "ImageFormat":
         """Choose the format for a set of images, looking at one at a time.
 
         Plain 8-bit grey and RGB files are not decoded. The order of the images has no effect.
         """
-        surveys = [_survey(source, describe(source, i)) for i, source in enumerate(sources)]
+        names = names or [describe(source, index) for index, source in enumerate(sources)]
+        surveys = list(map(_survey, sources, names))
         n_channels = _count_bands(surveys)
         dtypes = tuple(sorted({survey.dtype for survey in surveys}))
         found = (s.levels.get(s.depth - (s.depth in _with_alpha(n_channels))) for s in surveys)

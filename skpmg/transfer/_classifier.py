@@ -1,35 +1,33 @@
 """The scikit-learn face of label transfer."""
 
-import copy
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
-from sklearn.base import clone
 from sklearn.callback import with_callbacks
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skpmg._base import BaseSegmenter, Prediction, TrainingSet, read_picture
-from skpmg._cache import fingerprint, remember
 from skpmg._estimator import FitProgress
 from skpmg._parallel import single_threaded
 from skpmg._parameters import check_choice, check_integer, check_real, is_one_of, refuse
 from skpmg._store import Store
 from skpmg.graph import MatchField, PatchMatchGraphTransformer
-from skpmg.graph._intake import Intake
-from skpmg.graph._settings import check_parameters
 from skpmg.inputs import check_images, describe, object_array
-from skpmg.transfer._course import Course
 from skpmg.transfer._explanation import Vote, list_votes
 from skpmg.transfer._lessons import Lessons
+from skpmg.transfer._matching import (
+    check_fields,
+    intake_of,
+    inward,
+    is_frozen,
+    new_matcher,
+    running,
+)
 from skpmg.transfer._model import Model
-from skpmg.transfer._stacked import StackedUnary
-from skpmg.transfer._unary import VoteUnary
+from skpmg.transfer._ranking import Need, measure_need, order_by_need
+from skpmg.transfer._training import Trainer, revoted
 from skpmg.transfer._votes import WEIGHTS
 
 _UNARIES = ("stacked", "votes", "linear", "boosted")
@@ -172,14 +170,7 @@ class LabelTransferClassifier(BaseSegmenter):
             labels.
         """
         with self._fitting(X, y, 3) as progress:
-            course = self._fit(X, y, groups, progress)
-            maps = course.each(_out_of_fold, self.model_, title="Scoring")
-            found = remember(
-                self.memory,
-                fingerprint(self.model_.key, self.model_.class_weights, "folds"),
-                lambda: list(maps),
-            )
-            by_position = {e.position: part for e, part in zip(course.examples, found, strict=True)}
+            by_position = self._fit(X, y, groups, progress, scores_itself=True)
         return object_array(by_position.get(position) for position in range(len(X)))
 
     def probability_maps(self, X: Any) -> Iterator[np.ndarray]:
@@ -196,18 +187,17 @@ class LabelTransferClassifier(BaseSegmenter):
 
         They vote at once. The unary is trained again when 8% of the images have been added or
         relabelled since it last was, and adapted when there is a new class. The parameters are
-        those of `fit`; fields must come from the transformer after its own `partial_fit`.
+        those of `fit`. Fields must come from the transformer after its own `partial_fit`; with
+        them, or a frozen matcher, the unary stays as it is.
         """
         with self._fitting(X, y, 3) as progress:
             if not hasattr(self, "model_"):
                 self._fit(X, y, groups, progress)
                 return self
-            data = self._more_data(X, y, groups)
-            matcher = self.matcher_
+            data, matcher = self._more_data(X, y, groups)
             with progress.step("match"):
-                if data.image_format is not None and not self._is_frozen():
-                    matcher = copy.copy(matcher)
-                    matcher._extend(_intake(data))
+                if self._owns_matcher():
+                    matcher._extend(intake_of(data))
             lessons = self.lessons_.with_images(
                 data, matcher, self._options(matcher), n_images=len(X)
             )
@@ -229,9 +219,9 @@ class LabelTransferClassifier(BaseSegmenter):
         """
         check_is_fitted(self, "model_")
         with single_threaded():
-            data = self._more_data(X, y, None)
-            lessons = self.lessons_.relabelled(data, self.matcher_, self._options(self.matcher_))
-            self._update(data, self.matcher_, lessons, None)
+            data, matcher = self._more_data(X, y, None)
+            lessons = self.lessons_.relabelled(data, matcher, self._options(matcher))
+            self._update(data, matcher, lessons, None)
         return self
 
     def remove(self, X: Any) -> Self:
@@ -246,21 +236,23 @@ class LabelTransferClassifier(BaseSegmenter):
         self
         """
         check_is_fitted(self, "model_")
-        if self.matcher_ is None or self._is_frozen():
+        if not self._owns_matcher():
             raise TypeError(
                 "This estimator does not own its matcher. Call remove on that, then fit."
             )
-        matcher = copy.copy(self.matcher_).remove(X)
-        self.lessons_ = self.lessons_.within(matcher.library_)
-        self.model_ = self._revoted(self.lessons_)
-        self.matcher_ = matcher
+        self._check_parameters_unchanged()
+        matcher = running(self, self.matcher_).remove(X)
+        lessons = self.lessons_.within(matcher.library_)
+        model = revoted(self, self.model_, lessons)
+        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
         return self
 
     def rank_for_labeling(self, X: Any) -> np.ndarray:
         """Order unlabelled images by how badly the library covers them.
 
-        An image ranks high if its matches are costly for its contrast, and if its labels are in
-        doubt; the two ranks are averaged.
+        The score is the sum of two measures, each in standard deviations over `X`: the mean of
+        `predict_uncertainty`, and the log of the best matches' cost, discounted for the image's own
+        contrast. Labelled training images, and images without data, come last.
 
         Parameters
         ----------
@@ -271,12 +263,13 @@ class LabelTransferClassifier(BaseSegmenter):
         int ndarray of shape (n_images,)
             Positions in `X`, first the image to label next.
         """
-        needs = np.stack(list(self._each_image(LabelTransferClassifier._need, X, "Ranking")))
-        spread = needs.std(axis=0) + 1e-9
-        return np.argsort(-((needs - needs.mean(axis=0)) / spread).sum(axis=1), kind="stable")
+        return order_by_need(list(self._each_image(LabelTransferClassifier._need, X, "Ranking")))
 
     def explain(self, image: Any, row: int, col: int) -> list[Vote]:
         """List the library patches that voted on a pixel, heaviest first.
+
+        Summed by label, the weights are the pixel's votes: `predict_proba` with ``unary="votes"``.
+        A learnt unary weighs other evidence too.
 
         Parameters
         ----------
@@ -307,10 +300,10 @@ class LabelTransferClassifier(BaseSegmenter):
         field = self._field(item, name)
         return Prediction(field.picture, self.model_.probabilities(field, self.memory))
 
-    def _need(self, item: Any, name: str) -> np.ndarray:
+    def _need(self, item: Any, name: str) -> Need:
         field = self._field(item, name)
-        doubt = 1 - self.model_.probabilities(field, self.memory).max(axis=2).mean()
-        return np.array([doubt, novelty(field)])
+        is_labelled = any(example.id == field.image_id for example in self.lessons_.examples)
+        return measure_need(field, self.model_.probabilities(field, self.memory), is_labelled)
 
     def _field(self, item: Any, name: str) -> MatchField:
         if isinstance(item, MatchField):
@@ -322,148 +315,78 @@ class LabelTransferClassifier(BaseSegmenter):
             return item
         picture = read_picture(self.image_format_, item, name)
         assert self.matcher_ is not None
-        field = self.matcher_.index_.field(picture, name, self.matcher_.memory)
+        field = self.matcher_.index_.field(picture, name, inward(self, "memory"))
         return self._field(field, name)
-
-    def _is_frozen(self) -> bool:
-        return isinstance(self.matcher, FrozenEstimator)
 
     def _check_parameters(self) -> None:
         check_integer("n_neighbors", self.n_neighbors, 1, also=[None])
         check_choice("weights", self.weights, WEIGHTS)
-        is_classifier = (
-            hasattr(self.unary, "fit")
-            and hasattr(self.unary, "predict")
-            and not isinstance(self.unary, type)
-        )
-        if not (is_one_of(self.unary, _UNARIES) or is_classifier):
+        is_classifier = all(hasattr(self.unary, name) for name in ("fit", "predict"))
+        if isinstance(self.unary, type) or not (is_one_of(self.unary, _UNARIES) or is_classifier):
             raise refuse("unary", self.unary, *map(repr, _UNARIES), "a scikit-learn classifier")
         check_real("pairwise_weight", self.pairwise_weight, also=["auto"])
-        matcher = self.matcher.estimator if self._is_frozen() else self.matcher
-        if not (matcher is None or isinstance(matcher, PatchMatchGraphTransformer)):
-            raise refuse("matcher", self.matcher, "None", "a PatchMatchGraphTransformer")
 
-    def _new_matcher(self) -> PatchMatchGraphTransformer:
-        """Clone the matcher, and hand it this estimator's settings."""
-        default = PatchMatchGraphTransformer()
-        if self._is_frozen():
-            return copy.copy(self.matcher.estimator)
-        matcher = default if self.matcher is None else clone(self.matcher)
-        unset = default.get_params()
-        if matcher.ignore_label != unset["ignore_label"]:
-            raise ValueError("Pass ignore_label to the classifier, not to its matcher.")
-        for name in ("n_neighbors", "patch_size", "memory", "n_jobs", "random_state", "verbose"):
-            own, its = getattr(self, name), getattr(matcher, name)
-            if _same(its, unset[name]):
-                if own is not None or name == "random_state":
-                    setattr(matcher, name, own)
-            elif name in ("n_neighbors", "patch_size") and not (own is None or _same(own, its)):
-                raise ValueError(
-                    f"{name}={own!r} contradicts matcher__{name}={its!r}. Pass only one."
-                )
-        check_parameters(matcher)
-        return matcher
-
-    def _fit(self, X: Any, y: Any, groups: Any, progress: FitProgress) -> Course:
+    def _fit(
+        self, X: Any, y: Any, groups: Any, progress: FitProgress, scores_itself: bool = False
+    ) -> dict[int, np.ndarray]:
+        """Fit. If asked, return the out-of-fold probabilities by position in `X`."""
         self._check_parameters()
-        matcher: Any = self._new_matcher()
-        image_format = matcher.image_format_ if self._is_frozen() else matcher.intensity_range
-        data = self._training_set(X, y, groups, image_format=image_format)
+        seed = self._draw_seed()
         with progress.step("match"):
-            if data.image_format is None:
-                if self.matcher is not None:
-                    raise ValueError(
-                        "X holds match fields, so matcher would not be used. "
-                        "Set the transformer's parameters instead."
-                    )
-                matcher = None
-            elif self._is_frozen():
-                data = replace(data, items=matcher.transform(data.items))
-            else:
-                matcher._build(_intake(data), data.image_format)
-        if isinstance(data.items[0], MatchField):
-            self._check_fields(data.items[0])
+            data, matcher = self._match(X, y, groups)
         lessons = Lessons.read(data, matcher, self._options(matcher), n_images=len(X))
-        course = self._course(lessons, matcher, self._draw_seed())
-        model = self._train(lessons, course, progress)
-        self._adopt(data)
-        self.matcher_, self.lessons_, self.model_ = matcher, lessons.learnt(), model
-        self.seed_ = course.seed
-        return course
+        trainer = Trainer.prepare(self, lessons, matcher, seed)
+        model = trainer.train(progress)
+        maps = trainer.out_of_fold(model) if scores_itself else []
+        self._keep(data, matcher, lessons.learnt(), model)
+        self.seed_, self.fitted_params_ = seed, self._spell_parameters()
+        return {e.position: part for e, part in zip(lessons.examples, maps, strict=False)}
 
-    def _check_fields(self, field: MatchField) -> None:
-        k, patch = field.levels[0].matches.words.shape[2], field.library.patch_size
-        if self.n_neighbors is not None and self.n_neighbors > k:
-            raise ValueError(
-                f"n_neighbors={self.n_neighbors}, but the fields hold {k} matches for each patch. "
-                "Raise the transformer's n_neighbors."
-            )
-        if self.patch_size is not None and np.any(np.not_equal(self.patch_size, patch)):
-            raise ValueError(
-                f"patch_size={self.patch_size!r}, but the fields were matched with patches of "
-                f"{patch}. Set the transformer's patch_size instead."
-            )
+    def _match(self, X: Any, y: Any, groups: Any) -> tuple[TrainingSet, Any]:
+        """Return the training set and the fitted matcher, which is None for fields."""
+        matcher: Any = new_matcher(self)
+        image_format = matcher.image_format_ if is_frozen(self) else matcher.intensity_range
+        data = self._training_set(X, y, groups, image_format=image_format)
+        if data.image_format is None:
+            if self.matcher is not None:
+                raise ValueError(
+                    "X holds match fields, so matcher would not be used. "
+                    "Set the transformer's parameters instead."
+                )
+            matcher = None
+        elif is_frozen(self):
+            data = replace(data, items=matcher.transform(data.items))
+        else:
+            matcher._build(intake_of(data), data.image_format)
+        if isinstance(data.items[0], MatchField):
+            check_fields(self, data.items[0])
+        return data, matcher
+
+    def _keep(self, data: TrainingSet, matcher: Any, lessons: Lessons, model: Model) -> None:
+        self._adopt(data)
+        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
 
     def _options(self, matcher: Any) -> Any:
         learns = not is_one_of(self.unary, ["votes"]) or self.pairwise_weight == "auto"
         store = Store(None if matcher is None else matcher.storage)
         return Lessons.Options(learns, store, self.n_jobs, self._title("Reading labels"))
 
-    def _course(self, lessons: Lessons, matcher: Any, seed: int) -> Course:
-        voters = lessons.voters(self.weights, self.n_neighbors)
-        source = matcher.index_ if lessons.fields is None else lessons.fields
-        memory = None if matcher is None else matcher.memory
-        return Course(
-            lessons.examples,
-            source,
-            voters,
-            lessons.resolution,
-            seed,
-            memory,
-            self.n_jobs,
-            bool(self.verbose),
-        )
-
-    def _train(
-        self, lessons: Lessons, course: Course, progress: FitProgress | None, previous: Any = None
-    ) -> Model:
-        step = nullcontext if progress is None else progress.step
-        kind = self.unary if isinstance(self.unary, str) else joblib.hash(clone(self.unary))
-        origin = previous and self.model_.key
-        key = fingerprint(
-            lessons.key(course.source), kind, self.weights, self.n_neighbors, course.seed, origin
-        )
-        with step("unary"):
-            unary = remember(self.memory, key, partial(_train_unary, self.unary, course, previous))
-        model = Model(course.voters, lessons.resolution, unary, self._weights_for(lessons), key)
-        with step("pairwise"):
-            if self.pairwise_weight != "auto":
-                return replace(model, pairwise_weight=float(self.pairwise_weight))
-            if previous is not None:
-                return replace(model, pairwise_weight=self.pairwise_weight_)
-            key = fingerprint(key, model.class_weights, "pairwise")
-            weight = remember(
-                self.memory, key, lambda: model.with_learnt_smoothing(course).pairwise_weight
-            )
-            return replace(model, pairwise_weight=weight)
-
-    def _weights_for(self, lessons: Lessons) -> np.ndarray | None:
-        if self.class_weight is None:
-            return None
-        return self._class_weights(lessons.codec, lessons.counts()).astype(np.float32)
-
-    def _more_data(self, X: Any, y: Any, groups: Any) -> TrainingSet:
-        self._check_parameters()
+    def _more_data(self, X: Any, y: Any, groups: Any) -> tuple[TrainingSet, Any]:
+        """Return further training images, and a copy of the matcher that is safe to change."""
+        self._check_parameters_unchanged()
         data = self._training_set(X, y, groups, grow=True, image_format=self.image_format_)
         if not len(data):
             raise ValueError("Every mask is None. Pass at least one with labels.")
         if (data.image_format is None) != (self.matcher_ is None):
             kind = "match fields" if self.matcher_ is None else "images"
             raise TypeError(f"This estimator was fitted on {kind}. Pass {kind} here too.")
-        if self._is_frozen():
-            assert self.matcher_ is not None
-            data = replace(data, items=self.matcher_.transform(data.items))
-        return data
+        matcher = running(self, self.matcher_)
+        if is_frozen(self):
+            data = replace(data, items=matcher.transform(data.items))
+        return data, matcher
+
+    def _owns_matcher(self) -> bool:
+        return self.matcher_ is not None and not is_frozen(self)
 
     def _update(
         self, data: TrainingSet, matcher: Any, lessons: Lessons, progress: FitProgress | None
@@ -471,83 +394,18 @@ class LabelTransferClassifier(BaseSegmenter):
         """Take changed lessons, and train again if they call for it."""
         has_new_class = data.codec.labels != self.label_codec_.labels
         is_stale = lessons.n_unlearnt >= _STALE_SHARE * len(lessons.examples)
-        if matcher is not None and not self._is_frozen() and (is_stale or has_new_class):
-            previous = (
-                None
-                if is_stale
-                else (
-                    self.model_.unary,
-                    np.searchsorted(data.codec.labels, self.label_codec_.labels),
-                )
-            )
-            model = self._train(
-                lessons, self._course(lessons, matcher, self.seed_), progress, previous
-            )
-            lessons = lessons.learnt() if is_stale else lessons
-        elif has_new_class and not isinstance(self.model_.unary, VoteUnary):
+        if self._owns_matcher() and (is_stale or has_new_class):
+            trainer = Trainer.prepare(self, lessons, matcher, self.seed_)
+            if is_stale:
+                model, lessons = trainer.train(progress), lessons.learnt()
+            else:
+                moved = np.searchsorted(data.codec.labels, self.label_codec_.labels)
+                model = trainer.adapt(self.model_, moved, progress)
+        elif has_new_class and not is_one_of(self.unary, ["votes"]):
             raise ValueError(
                 "A new class needs the old images' fields to train the unary on. Call fit on all "
-                "the fields, or list every class in `classes` from the start."
+                "the fields."
             )
         else:
-            model = self._revoted(lessons)
-        self._adopt(data)
-        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
-
-    def _revoted(self, lessons: Lessons) -> Model:
-        """Return the model with other voters and the same learnt parts."""
-        model = self.model_
-        return replace(
-            model,
-            voters=lessons.voters(model.voters.weights, model.voters.n_best),
-            unary=VoteUnary.from_counts(lessons.counts())
-            if isinstance(model.unary, VoteUnary)
-            else model.unary,
-            class_weights=self._weights_for(lessons),
-            key=fingerprint(model.key, lessons.key(None)),
-        )
-
-
-def _same(first: Any, second: Any) -> bool:
-    return repr(first) == repr(second)
-
-
-def _intake(data: TrainingSet) -> Intake:
-    """Describe a training set to the matcher, with void as the classifier understands it."""
-    names = [data.name(index) for index in range(len(data))]
-    regions: list[Any] = [
-        partial(_labelled, data.codec, mask, describe(mask, p, "mask"))
-        for mask, p in zip(data.masks, data.positions, strict=True)
-    ]
-    groups: list[Any] = data.groups or [None] * len(data)
-    return Intake(data.items, names, regions, groups)
-
-
-def _labelled(codec: Any, mask: Any, name: str) -> np.ndarray:
-    return codec.encode(mask, name) >= 0
-
-
-def _train_unary(kind: Any, course: Course, previous: Any) -> Any:
-    if is_one_of(kind, ["votes"]) or np.count_nonzero(course.counts) == 1:
-        return VoteUnary.from_counts(course.counts)
-    if is_one_of(kind, ["stacked"]):
-        is_adaptable = previous is not None and isinstance(previous[0], StackedUnary)
-        return StackedUnary.fit(course, previous if is_adaptable else None)
-    from skpmg.transfer._classical import ClassicalUnary  # its scikit-learn modules load slowly
-
-    return ClassicalUnary.fit(course, kind)
-
-
-def _out_of_fold(course: Course, model: Model, index: int) -> np.ndarray:
-    return model.out_of_fold(course, index).astype(np.float16)
-
-
-def novelty(field: MatchField) -> float:
-    """The log of the best matches' cost, relative to the image's own contrast."""
-    level = field.levels[0]
-    contrast = (
-        np.abs(np.diff(level.pixels.astype(np.float32), axis=1)).mean()
-        if level.pixels.shape[1] > 1
-        else 0
-    )
-    return float(np.log1p(level.matches.costs[..., 0].mean()) - 0.5 * np.log1p(contrast))
+            model = revoted(self, self.model_, lessons)
+        self._keep(data, matcher, lessons, model)

@@ -1,9 +1,14 @@
 """Why a pixel got its label: the library patches that voted on it."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skpmg._maps import interpolation_taps
+from skpmg.graph import MatchLevel
 from skpmg.transfer._view import View
 
 
@@ -45,41 +50,65 @@ def list_votes(
     view: View, row: int, col: int, classes: np.ndarray, origins: list[int]
 ) -> list[Vote]:
     """Return a pixel's votes, heaviest first. `origins` is `Vote.image` by library position."""
-    voters, catalog, detail = view.voters, view.voters.catalog, view.voters.detail
-    height, width = catalog.patch_size
-    votes = []
-    for level in view.field.levels:
-        shape, step = voters.shape_of(level), level.stride * detail
-        y, x = (
-            int((at + 0.5) * new / old)
-            for at, new, old in zip((row, col), shape, view.field.image.shape, strict=False)
-        )
-        patches = voters.patches_over(level, slice(y, y + 1), slice(x, x + 1))
-        weights = voters.vote_weights(level, patches, view.silent)
-        costs, (planes, flips, rows, cols) = (
-            level.matches.costs[patches],
-            level.matches.split(patches),
-        )
-        for at in zip(*np.nonzero(weights), strict=True):
-            plane, flip, top, left = int(planes[at]), int(flips[at]), int(rows[at]), int(cols[at])
-            down = min(y - (patches[0].start + at[0]) * step, height * detail - 1)
-            right = min(x - (patches[1].start + at[1]) * step, width * detail - 1)
-            down = height * detail - 1 - down if flip & 2 else down
-            right = width * detail - 1 - right if flip & 1 else right
-            label = voters.labels_of(plane)[top * detail + down, left * detail + right]
-            if label < 0:
-                continue
-            image, (n_rows, n_cols) = (
-                int(catalog.plane_images[plane]),
-                catalog.shapes[plane].tolist(),
-            )
-            box = top / n_rows, left / n_cols, (top + height) / n_rows, (left + width) / n_cols
-            source = origins[image], catalog.ids[image], box, flip, float(costs[at])
-            place = image, plane - int(catalog.first_plane[image]), top, left
-            votes.append(
-                Vote(classes[label].item(), float(weights[at] / weights.sum()), *source, *place)
-            )
-    total = sum(vote.weight for vote in votes)
-    return sorted(
-        (vote._replace(weight=vote.weight / total) for vote in votes), key=lambda vote: -vote.weight
+    catalog, (height, width) = view.voters.catalog, view.voters.catalog.patch_size
+    weights = _pixel_weights(view, row, col)
+    total, votes = weights.total(), []
+    for (_, label, plane, flip, top, left, cost), weight in weights.most_common():
+        image, (n_rows, n_cols) = int(catalog.plane_images[plane]), catalog.shapes[plane].tolist()
+        box = top / n_rows, left / n_cols, (top + height) / n_rows, (left + width) / n_cols
+        source = origins[image], catalog.ids[image], box, flip, cost
+        place = image, plane - int(catalog.first_plane[image]), top, left
+        votes.append(Vote(classes[label].item(), weight / total, *source, *place))
+    return votes
+
+
+def _pixel_weights(view: View, row: int, col: int) -> Counter:
+    """Trace a pixel back through the two enlargements of `View.votes` and `predict_proba`."""
+    finest, weights = view.voters.shape_of(view.field.levels[0]), Counter[Any]()
+    for cell, cell_share in _blended_cells((row, col), view.field.image.shape, finest):
+        found = Counter[Any]()
+        for level in view.field.levels:
+            for (y, x), share in _blended_cells(cell, finest, view.voters.shape_of(level)):
+                for vote, weight in _cell_votes(view, level, y, x):
+                    found[vote] += share * weight
+        total = found.total()
+        weights.update({vote: cell_share * weight / total for vote, weight in found.items()})
+    return weights
+
+
+def _blended_cells(
+    at: Sequence[int], shape: Sequence[int], source: Sequence[int]
+) -> Iterator[tuple[tuple[int, int], float]]:
+    """Yield the cells of a map that are blended into one cell when it is resized to `shape`."""
+    axes = []
+    for position, new, old in zip(at, shape, source, strict=False):
+        before, after, share = (taps[position].item() for taps in interpolation_taps(old, new))
+        axes.append([(before, 1 - share), (after, share)])
+    for (y, down), (x, across) in product(*axes):
+        if down * across > 0:
+            yield (y, x), down * across
+
+
+def _cell_votes(view: View, level: MatchLevel, y: int, x: int) -> Iterator[tuple[Any, float]]:
+    """Yield each match over a cell of a level, with its label, and its share of their weight."""
+    voters, detail = view.voters, view.voters.detail
+    height, width = (side * detail for side in voters.catalog.patch_size)
+    step, patches = (
+        level.stride * detail,
+        voters.patches_over(level, slice(y, y + 1), slice(x, x + 1)),
     )
+    weights = voters.vote_weights(level, patches, view.silent)
+    shares = weights / max(weights.sum(), 1e-20)
+    costs, parts = level.matches.costs[patches], level.matches.split(patches)
+    for at in zip(*np.nonzero(weights), strict=True):
+        plane, flip, top, left = (int(part[at]) for part in parts)
+        row, col = patches[0].start + at[0], patches[1].start + at[1]
+        down, right = min(y - row * step, height - 1), min(x - col * step, width - 1)
+        down = height - 1 - down if flip & 2 else down
+        right = width - 1 - right if flip & 1 else right
+        label = int(voters.labels_of(plane)[top * detail + down, left * detail + right])
+        if label >= 0:
+            yield (
+                ((level, row, col), label, plane, flip, top, left, float(costs[at])),
+                float(shares[at]),
+            )
