@@ -2,5 +2,6 @@
 
 from skpmg.features._pixels import lab_edge_row
 from skpmg.features._precomputed import PrecomputedFeatures
+from skpmg.features._pretrained import PretrainedFeatures
 
-__all__ = ["PrecomputedFeatures", "lab_edge_row"]
+__all__ = ["PrecomputedFeatures", "PretrainedFeatures", "lab_edge_row"]

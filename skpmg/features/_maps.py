@@ -16,8 +16,15 @@ def is_feature_source(source: Any) -> bool:
     return not isinstance(source, type) and (hasattr(source, "transform") or callable(source))
 
 
-def fit_feature_source(source: Any, images: Sequence[np.ndarray]) -> Any:
-    return clone(source, safe=False).fit(list(images)) if hasattr(source, "fit") else source
+def fit_feature_source(source: Any, images: Sequence[np.ndarray], memory: Any) -> Any:
+    """Fit a copy of a transformer, which takes the estimator's cache unless it has its own."""
+    if not hasattr(source, "fit"):
+        return source
+    source = clone(source, safe=False)
+    if hasattr(source, "get_params") and source.get_params().get("memory", False) is None:
+        source.set_params(memory=memory)
+    source.fit([pixels.copy() for pixels in images])
+    return source
 
 
 def compute_feature_map(source: Any, pixels: np.ndarray, name: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from skpmg.inputs import ImageFormat, Picture, check_images, describe
 
@@ -41,18 +42,21 @@ class PrecomputedFeatures(BaseEstimator):
         if len(images) != len(self.maps):
             raise ValueError(f"There are {len(images)} images but {len(self.maps)} feature maps.")
         image_format = ImageFormat.from_images(images)
+        # `transform` is shown no map of valid pixels, so the key leaves it out.
         self.positions_ = {
-            image_format.convert(image, describe(image, index)).id: index
+            Picture(image_format.convert(image, describe(image, index)).pixels).id: index
             for index, image in enumerate(images)
         }
         return self
 
     def transform(self, X: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the map of each uint8 image."""
+        check_is_fitted(self, "positions_")
         ids = [Picture(np.atleast_3d(image)).id for image in X]
         if not self.positions_.keys() >= set(ids):
             raise ValueError(
                 "An image is not among those given to PrecomputedFeatures. List the images to "
-                "label there too, and leave scale and max_size unset."
+                "label there too, as uint8. It must not be resized first: leave the graph's scale "
+                "and max_size unset, and give the latent CRF scale=1."
             )
         return [np.asarray(self.maps[self.positions_[key]]) for key in ids]

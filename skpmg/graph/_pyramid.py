@@ -55,16 +55,14 @@ class Extractor:
         maps: list[Any] = [None] * len(sample)
         if name is None:
             views = [self._view(pixels, label) for pixels, label in zip(sample, names, strict=True)]
-            source = fit_feature_source(features, views)
+            self = replace(self, features=fit_feature_source(features, views, params.memory))
             maps = list(
-                parallel_map(
-                    compute_feature_map, views, names, shared=(source,), n_jobs=params.n_jobs
-                )
+                parallel_map(cls._feature_map, sample, names, shared=(self,), n_jobs=params.n_jobs)
             )
-            cell = np.median([len(view) / len(m) for view, m in zip(views, maps, strict=True)])
+            cell = np.median([self._cell(*pair) for pair in zip(sample, maps, strict=True)])
             side = max(2, min(PIXEL_PATCH, round(2 * PIXEL_PATCH / cell)))
             quantizer = Quantizer.fit(maps, _EMBEDDED_CHANNELS)
-            self = replace(self, features=source, patch=(side, side), quantizer=quantizer)
+            self = replace(self, patch=(side, side), quantizer=quantizer)
         elif name == "auto" and depth > _MATCHED_BANDS:
             self = replace(self, quantizer=Quantizer.fit(sample, _MATCHED_BANDS))
         if not isinstance(params.patch_size, str):
@@ -92,15 +90,10 @@ class Extractor:
             cell = 1.0
         else:
             assert self.quantizer is not None
-            view = self._view(pixels, name)
             if feature_map is None:
-                feature_map = compute_feature_map(self.features, view, name)
-            embedding = self.quantizer(feature_map, name)
+                feature_map = self._feature_map(pixels, name)
+            embedding, cell = self.quantizer(feature_map, name), self._cell(pixels, feature_map)
             finest = np.ascontiguousarray(embedding[..., :_MATCHED_CHANNELS])
-            if len(finest) == len(view):  # a map of pixels is searched at the working scale
-                finest = resize_map(finest, shape)
-                view = finest
-            cell = len(view) / len(finest)
             finest = resize_map(finest, np.maximum(finest.shape[:2], self.patch).tolist())
         levels = [resize_map(finest, size) for size in self._level_shapes(finest.shape, cell)]
         if self._is("auto") or self._is("lab_edge_row"):
@@ -126,6 +119,23 @@ class Extractor:
         if self.scale is None and self.max_size is None:
             return pixels
         return resize_map(pixels, _checked_shape(pixels, self._factors(pixels)[1], name))
+
+    def _feature_map(self, pixels: np.ndarray, name: str) -> np.ndarray:
+        """A transformer's map, made no finer than pixel features would be."""
+        values = compute_feature_map(self.features, self._view(pixels, name), name)
+        shape = _checked_shape(pixels, self._factors(pixels)[1], name)
+        is_per_pixel = values.shape[:2] == pixels.shape[:2]
+        if is_per_pixel or values[..., 0].size > shape[0] * shape[1]:
+            return resize_map(values, shape)
+        return values
+
+    def _cell(self, pixels: np.ndarray, feature_map: np.ndarray) -> float:
+        """The pixels, of those that the transformer saw, to a side of a cell of `_feature_map`."""
+        shape = scaled_shape(pixels.shape, self._factors(pixels)[1])
+        if feature_map.shape[:2] == shape:
+            return 1.0
+        is_sized = self.scale is not None or self.max_size is not None
+        return (shape[0] if is_sized else len(pixels)) / len(feature_map)
 
     def _level_shapes(self, finest: tuple[int, ...], cell: float) -> list[tuple[int, int]]:
         shapes = [(finest[0], finest[1])]

@@ -5,7 +5,6 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
 from skpmg._base import TrainingSet
@@ -13,6 +12,7 @@ from skpmg._cache import fingerprint, random_seed, remember
 from skpmg._maps import resize_labels, resize_map
 from skpmg._parallel import parallel_map
 from skpmg._resources import check_fits_in_memory
+from skpmg.features._maps import fit_feature_source
 from skpmg.graph._duplicates import lookalikes, number_groups, thumbnail
 from skpmg.latent._codebook import Codebook, fit_codebook
 from skpmg.latent._histogram_unary import (
@@ -73,8 +73,8 @@ def choose_observer(estimator: Any, data: TrainingSet) -> Observer:
     )
     if not hasattr(estimator.descriptor, "fit"):
         return observer
-    descriptor = clone(estimator.descriptor, safe=False)
-    descriptor.fit([observer.pixels(data.read(i)[0], data.name(i)).copy() for i in _sample(data)])
+    sample = [observer.pixels(data.read(i)[0], data.name(i)) for i in _sample(data)]
+    descriptor = fit_feature_source(estimator.descriptor, sample, estimator.memory)
     return replace(observer, descriptor=descriptor)
 
 
