@@ -3,8 +3,12 @@
 import psutil
 
 
+def physical_memory() -> int:
+    return psutil.virtual_memory().total
+
+
 def check_fits_in_memory(n_bytes: float, what: str, advice: str) -> None:
-    total = psutil.virtual_memory().total
+    total = physical_memory()
     if n_bytes > total:
         raise MemoryError(
             f"{what} would take {n_bytes / 2**30:,.1f} GiB, but this machine has "

@@ -14,6 +14,7 @@ from skpmg.graph._probe import Probe
 from skpmg.graph._pyramid import Extractor, Pyramid
 from skpmg.graph._search import FLIPS, MOVES, Settings
 from skpmg.graph._tree import Projection
+from skpmg.inputs._sources import is_path
 
 MAX_NEIGHBORS = 500
 MAX_PATCH_SIDE = 64
@@ -55,6 +56,8 @@ def check_parameters(params: Any) -> None:
     check_real("flat_threshold", params.flat_threshold, also=[None])
     if params.flat_neighbors is None and params.flat_threshold is not None:
         raise ValueError("flat_threshold has no effect unless flat_neighbors is set too.")
+    if not (params.storage is None or is_path(params.storage)):
+        raise refuse("storage", params.storage, "None", "a folder's path")
     check_integer("shard_size", params.shard_size, 1, also=[None])
     if not (params.ignore_label is None or isinstance(params.ignore_label, Integral)):
         raise refuse("ignore_label", params.ignore_label, "None", "an integer")

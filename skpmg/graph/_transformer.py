@@ -63,7 +63,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
     moves : tuple of str, default=("propagation", "local", "inverse", "forward")
         May also hold "random" (decaying random search) and "exhaustive".
     max_iter : int, default=10
-    tol : float, default=0.02
+    tol : float, default=0.03
         Stop after an iteration that lowers the mean cost by less than this share.
     flat_neighbors : int, optional
         A lower degree k_u for flat patches, which saves time on them.
@@ -128,7 +128,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         init: str = "tree",
         moves: Sequence[str] = ("propagation", "local", "inverse", "forward"),
         max_iter: int = 10,
-        tol: float = 0.02,
+        tol: float = 0.03,
         flat_neighbors: int | None = None,
         flat_threshold: float | None = None,
         intensity_range: Any = "auto",

@@ -125,10 +125,12 @@ def read_examples(
     estimator: Any, observer: Observer, codebook: Codebook | None, data: TrainingSet, maps: Any
 ) -> list[Example]:
     """Observe every training image; ``maps`` are its out-of-fold probabilities, or None."""
+    # Label transfer gives no map for an image whose labels are all void.
+    kept = [index for index in range(len(data)) if maps is None or maps[index] is not None]
     examples = parallel_map(
         _read_example,
-        range(len(data)),
-        [None] * len(data) if maps is None else maps,
+        kept,
+        [None] * len(kept) if maps is None else maps[kept],
         shared=(observer, codebook, data),
         n_jobs=estimator.n_jobs,
         title=estimator._title("Finding superpixels"),

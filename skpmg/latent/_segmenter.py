@@ -1,5 +1,6 @@
 """The estimator: it validates, and drives the steps of a fit."""
 
+import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -327,7 +328,9 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
         if isinstance(self.unary_, HistogramUnary):
             costs = self.unary_.costs(seen.scene)
         else:
-            costs = pooled_costs(seen.sites, next(iter(self.unary_.probability_maps([item]))))
+            unary = copy.copy(self.unary_)  # memory may have been set anew since fit
+            unary.memory = getattr(self.unary, "memory", None) or self.memory
+            costs = pooled_costs(seen.sites, unary._weigh_classes(item, name).values)
         scene = seen.scene._replace(
             unary=(costs + self.class_offsets_) * self.observer_.cells(seen.sites)
         )

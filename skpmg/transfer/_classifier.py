@@ -1,6 +1,5 @@
 """The scikit-learn face of label transfer."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,7 @@ from skpmg._base import BaseSegmenter, Prediction, TrainingSet, read_picture
 from skpmg._estimator import FitProgress
 from skpmg._parallel import single_threaded
 from skpmg._parameters import check_choice, check_integer, check_real, is_one_of, refuse
+from skpmg._resources import check_fits_in_memory
 from skpmg._store import Store
 from skpmg.graph import MatchField, PatchMatchGraphTransformer
 from skpmg.inputs import check_images, describe, object_array
@@ -173,14 +173,6 @@ class LabelTransferClassifier(BaseSegmenter):
             by_position = self._fit(X, y, groups, progress, scores_itself=True)
         return object_array(by_position.get(position) for position in range(len(X)))
 
-    def probability_maps(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what `predict_proba` enlarges: each image's map at the working resolution."""
-        check_is_fitted(self, "model_")
-        for index, item in enumerate(check_images(X, allow=MatchField)):
-            with single_threaded():
-                values = self._weigh_classes(item, describe(item, index)).values
-            yield values
-
     @with_callbacks
     def partial_fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Add labelled images, and any new classes, without matching the old ones again.
@@ -312,6 +304,13 @@ class LabelTransferClassifier(BaseSegmenter):
                     f"{name} was matched against another library than the one this estimator was "
                     "fitted on. Use the same fitted transformer for both, or fit again."
                 )
+            # The coarsest map of probabilities has a float for every four working pixels.
+            height, width = self.model_.resolution.shape(item.image.shape, item.zoom)
+            check_fits_in_memory(
+                height * width * len(self.classes_),
+                f"The probabilities of {name}",
+                "Cut it into tiles, or use fewer classes.",
+            )
             return item
         picture = read_picture(self.image_format_, item, name)
         assert self.matcher_ is not None

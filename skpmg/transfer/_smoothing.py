@@ -9,6 +9,7 @@ from skpmg.transfer._view import View
 CANDIDATES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _TILE, _OVERLAP = 768, 1 / 6
 _SMALLEST_PROBABILITY = 1e-6
+_HEAVIEST = 1e9  # no unary cost outweighs an edge of this λ, and more would overflow
 _PLAUSIBLE = 0.25  # a class that nowhere has this share of the leader's probability is left out
 
 
@@ -40,4 +41,5 @@ def solve(probabilities: np.ndarray, pixels: np.ndarray, weight: float) -> np.nd
     costs = -np.log(np.maximum(costs, np.float32(_SMALLEST_PROBABILITY)))
     if not weight:
         return classes[costs.argmin(axis=2)]
-    return classes[alpha_expansion_grid(costs, weight * contrast_weights(pixels), max_cycles=1)]
+    edges = min(weight, _HEAVIEST) * contrast_weights(pixels)
+    return classes[alpha_expansion_grid(costs, edges, max_cycles=1)]

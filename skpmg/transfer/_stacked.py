@@ -153,7 +153,10 @@ class StackedUnary:
         experts = np.array(
             [*np.split(values[:, : _N_ANSWERS * course.n_classes], _N_ANSWERS, axis=1), logits]
         )
-        blend = _best_blend(experts, labels)
+        # A class that lies in one fold is the one answer that its networks never give, which
+        # negative weights would learn.
+        is_taught = np.bincount(np.unique([labels, folds], axis=1)[0])[labels] > 1
+        blend = _best_blend(experts[:, is_taught], labels[is_taught])
         offsets = np.where(course.counts, -np.log(rows.rates), -30).astype(np.float32)
         blended = np.tensordot(blend, experts, 1) + offsets
         tilt = best_tilt(blended, labels, 1 / rows.rates[labels], course.counts)
@@ -244,6 +247,8 @@ def _train_without(
 def _best_blend(experts: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Weigh ``(n_experts, n, n_classes)`` logits so that their sum is calibrated."""
     truth, even = (np.arange(len(labels)), labels), np.full(len(experts), 1 / len(experts))
+    if not len(labels):
+        return even.astype(np.float32)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         errors = softmax(np.tensordot(weights.astype(np.float32), experts, 1))

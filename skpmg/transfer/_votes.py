@@ -91,6 +91,7 @@ class Voters(Tabled):
             (rows, cols), self.catalog.patch_size, level.matches.words.shape, strict=False
         ):
             first = max(0, (span.start - side * self.detail) // step + 1)
+            first = min(first, span.start // step)  # a patch stands for the gap after it
             spans.append(slice(min(first, count - 1), min((span.stop - 1) // step + 1, count)))
         return spans[0], spans[1]
 
