@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from skpmg._cache import fingerprint, remember
+from skpmg._parallel import call_on_shards, map_shards
+from skpmg._resources import check_fits_in_memory
 from skpmg.graph._codes import MAX_PLANES, NO_MATCH, PLANE_SHIFT
 from skpmg.graph._cost import PatchShape
 from skpmg.graph._duplicates import Pair, lookalikes, number_groups, overlapping_images
@@ -44,6 +46,14 @@ class Index(Tabled):
     objective: tuple[float, ...] = ()  # of the latest search
     history: str = ""  # a hash of every search so far
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Fields that a worker makes then refer to the caller's catalog, instead of bringing a copy.
+        return super().__getstate__() | ({"catalog": self.catalog} if self.graphs else {})
+
+    @property
+    def is_spread(self) -> bool:
+        return len(self.graphs) > 1
+
     @cached_property
     def first_image(self) -> np.ndarray:
         """Where each shard starts, and the last one ends."""
@@ -78,6 +88,9 @@ class Index(Tabled):
             key = fingerprint(self.history, image_id, *pyramid.levels, pyramid.embedding)
         else:
             pyramid, key = self.pyramid(position), fingerprint(self.history, image_id)
+        n_patches = sum(level[..., 0].size for level in pyramid.levels) / self.settings.stride**2
+        advice = "Pass a larger stride, a smaller scale or fewer n_neighbors."
+        check_fits_in_memory(6 * self.settings.k * n_patches, f"The matches of {name}", advice)
         matches = remember(memory, key, lambda: self.search(pyramid, image_id, position))
         overlaps = np.zeros(0, np.int64) if position is None else self.overlaps(position)
         pairs = zip(pyramid.levels, matches, strict=True)
@@ -103,11 +116,12 @@ class Index(Tabled):
     def search(self, pyramid: Pyramid, image_id: str, position: int | None) -> Levels:
         """Search each shard, and merge their k-best lists."""
         group = -1 if position is None else int(self.catalog.groups[position])
-        results = []
-        for graph, first in zip(self.graphs, self.first_image.tolist(), strict=False):
-            is_member = position is not None and 0 <= position - first < len(graph.library)
-            member = position - first if position is not None and is_member else None
-            results.append(graph.search(pyramid.levels, image_id, group, member))
+        home, image = (None, None) if position is None else self._find(position)
+        queries = [
+            (pyramid.levels, image_id, group, image if graph is home else None)
+            for graph in self.graphs
+        ]
+        results = call_on_shards(Graph.search, self.graphs, *zip(*queries, strict=True))
         if len(results) == 1:
             return results[0]
         return [
@@ -204,30 +218,33 @@ class Index(Tabled):
         return [Library(tuple(shard), part, self.shape, self.projection) for shard, part in pairs]
 
     def _grow(self, shards: Any, links: tuple[Pair, ...], workers: Workers, step: Step) -> "Index":
-        graphs, active, passive = [], [], []
-        for number, library in enumerate(self._libraries(shards, links)):
-            is_new = number >= len(self.graphs)
-            graph = Graph(library, self.settings, ()) if is_new else self.graphs[number]
-            n_kept = 0 if is_new else len(graph.library)
-            # A new image can be a copy of two old ones, which puts them in one group.
-            is_regrouped = not is_new and _merges(graph.library.groups, library.groups[:n_kept])
-            graph = graph.extended(library, workers)
-            if is_regrouped:
-                graph = graph.restricted(library, np.arange(len(graph.matches)), workers.store)
-            is_large = len(library) - n_kept > _LARGE_GROWTH * len(library)
-            is_short = (
-                n_kept and n_kept - np.bincount(library.groups[:n_kept]).max() < self.settings.k
-            )
-            first = 0 if is_large or is_regrouped or is_short else n_kept
-            graphs.append(graph.completed(range(first, n_kept), workers))
-            active.append(range(first, len(library)))
-            passive.append(0 < first < len(library))
-        index = replace(self, graphs=tuple(graphs), links=links)._converged(active, workers, step)
-        graphs = [
-            graph.with_inverse_of(images, workers) if has_passive else graph
-            for graph, images, has_passive in zip(index.graphs, active, passive, strict=True)
-        ]
-        return replace(index, graphs=tuple(graphs))
+        libraries = self._libraries(shards, links)
+        earlier = [*self.graphs, *[None] * (len(libraries) - len(self.graphs))]
+        seeded = map_shards(partial(self._seeded, workers), earlier, libraries)
+        graphs, active = zip(*seeded, strict=True)
+        index = replace(self, graphs=graphs, links=links)._converged(active, workers, step)
+
+        def link(graph: Graph, images: range) -> Graph:
+            has_passive = 0 < len(images) < len(graph.library)
+            return graph.with_inverse_of(images, workers) if has_passive else graph
+
+        return replace(index, graphs=tuple(map_shards(link, index.graphs, active)))
+
+    def _seeded(self, workers: Workers, old: Graph | None, library: Library) -> tuple[Graph, range]:
+        """Move a shard's graph to its grown library; say which images must search."""
+        n, n_kept = len(library), 0 if old is None else len(old.library)
+        if old is not None and n == n_kept and np.array_equal(old.library.groups, library.groups):
+            return old, range(0)
+        graph = (old or Graph(library, self.settings, ())).extended(library, workers)
+        # A new image can be a copy of two old ones, which puts them in one group.
+        is_regrouped = old is not None and _merges(old.library.groups, library.groups[:n_kept])
+        if is_regrouped:
+            graph = graph.restricted(library, np.arange(len(graph.matches)), workers.store)
+        is_large = n - n_kept > _LARGE_GROWTH * n
+        n_others = n_kept and n_kept - np.bincount(library.groups[:n_kept]).max()
+        is_short = n > n_kept and n_others < self.settings.k
+        first = 0 if is_large or is_regrouped or is_short else n_kept
+        return graph.completed(range(first, n_kept), workers), range(first, n)
 
     def _converged(
         self,
@@ -246,9 +263,10 @@ class Index(Tabled):
             )
 
         def iterate(iteration: int) -> None:
-            for shard, images in enumerate(active):
-                if len(images):
-                    graphs[shard] = graphs[shard].iterated(iteration, images, workers)
+            def improve(graph: Graph, images: Sequence[int]) -> Graph:
+                return graph.iterated(iteration, images, workers) if len(images) else graph
+
+            graphs[:] = map_shards(improve, graphs, active)
 
         totals = [total()]
         for done in range(1, settings.max_iter + 1):
@@ -292,11 +310,14 @@ class Index(Tabled):
         index = replace(self, names=names, links=links, history=history)
         graphs, active = [], []
         for (graph, planes), library in zip(sources, index._libraries(shards, links), strict=True):
-            graph = graph.restricted(
-                library, np.where(planes, planes.cumsum() - 1, -1), workers.store
+            new_planes = np.where(planes, planes.cumsum() - 1, -1)
+            graphs.append(
+                replace(graph, library=library)
+                if planes.all()
+                else graph.restricted(library, new_planes, workers.store)
             )
             active.append(range(0 if planes.all() else len(library)))
-            graphs.append(graph.completed(active[-1], workers))
+        graphs = map_shards(partial(Graph.completed, workers=workers), graphs, active)
         return replace(index, graphs=tuple(graphs))._converged(active, workers, step)
 
     def _thinned(self, segment: Segment, is_kept: np.ndarray, workers: Workers) -> Segment:

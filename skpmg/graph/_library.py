@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skpmg._cache import fingerprint
 from skpmg._maps import resize_map
+from skpmg._parallel import Shipped
 from skpmg._store import Store
 from skpmg.features._pixels import row_ramp
 from skpmg.graph import _codes
@@ -22,7 +23,7 @@ from skpmg.graph._tree import Projection, Tree
 IMAGE, HEIGHT, WIDTH, PIXELS, TARGETS = range(5)
 
 
-class Tabled:
+class Tabled(Shipped):
     """Base of frozen dataclasses that cache tables of addresses, which must not be pickled."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,7 +88,7 @@ def find_targets(labelled: np.ndarray, pyramid: Pyramid, shape: PatchShape) -> l
 
 
 @dataclass(frozen=True, eq=False)
-class Segment:
+class Segment(Shipped):
     ids: tuple[str, ...]
     digests: tuple[str, ...]  # of each image's features and targets
     layout: np.ndarray  # (n_planes, 5) int64
@@ -115,15 +116,16 @@ class Segment:
         descriptors = np.concatenate([entry.descriptors for entry in entries])
         tree = Tree.build(descriptors, np.concatenate(codes), n_jobs)
         embeddings = (entry.pyramid.embedding for entry in entries)
+        keep = partial(store.keep, is_lasting=True)
         return cls(
             tuple(entry.id for entry in entries),
             tuple(entry.digest for entry in entries),
             np.array(layout, np.int64),
-            store.keep(np.concatenate([*parts, np.zeros(_codes.PADDING, np.uint8)])),
-            Tree(store.keep(tree.descriptors), store.keep(tree.codes), tree.splits),
+            keep(np.concatenate([*parts, np.zeros(_codes.PADDING, np.uint8)])),
+            Tree(keep(tree.descriptors), keep(tree.codes), tree.splits),
             np.array([entry.pyramid.zoom for entry in entries]),
             np.array([entry.thumbnail for entry in entries]),
-            tuple(None if values is None else store.keep(values) for values in embeddings),
+            tuple(None if values is None else keep(values) for values in embeddings),
         )
 
     def read(self, image: int, shape: PatchShape) -> tuple[Pyramid, list[np.ndarray] | None]:

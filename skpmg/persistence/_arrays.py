@@ -41,6 +41,7 @@ def write_arrays(
             del kinds[_kind_of(file)][digest]
     for kind, blocks in kinds.items():
         files += [_write_file(folder, kind, batch) for batch in _batches(blocks, limit)]
+    files.sort(key=lambda file: file["name"])
     places = {
         (_kind_of(file), digest): (number, offset)
         for number, file in enumerate(files)
@@ -118,7 +119,11 @@ def _write_file(folder: Path, kind: str, blocks: Mapping[str, np.ndarray]) -> Fi
         checksum.update(piece)
     name, start = f"{kind}-{checksum.hexdigest()}.npy", header.tell()
     write_whole(folder / name, pieces)
-    return {"name": name, "size": start + size, "blocks": {k: start + v for k, v in offsets.items()}}
+    return {
+        "name": name,
+        "size": start + size,
+        "blocks": {k: start + v for k, v in offsets.items()},
+    }
 
 
 def _open_file(folder: Path, file: File, verify: bool) -> np.ndarray:

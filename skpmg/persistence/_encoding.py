@@ -11,7 +11,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skpmg.persistence._foreign import dump_foreign
-from skpmg.persistence._types import IN_MEMORY, MAPPED, fields_of, is_fitted_attribute, name_of
+from skpmg.persistence._types import (
+    IN_MEMORY,
+    fields_of,
+    is_fitted_attribute,
+    kind_of_file,
+    name_of,
+)
 
 PLAIN_DTYPES = "biufU"
 
@@ -26,7 +32,9 @@ class Encoder:
         self.foreign: list[int] = []  # the arrays that hold skops archives
         self.functions: dict[str, str] = {}  # from the key to pass at load to a description
         self._function_keys: dict[Any, str] = {}
-        self._seen: dict[int, tuple[Any, Any]] = {}  # holds each value, so that its id stays its own
+        self._seen: dict[
+            int, tuple[Any, Any]
+        ] = {}  # holds each value, so that its id stays its own
 
     def encode(self, value: Any, field: str, kind: str = IN_MEMORY) -> Any:
         """Return the JSON for a value, which was found in the attribute `field`."""
@@ -77,11 +85,12 @@ class Encoder:
         return len(self.arrays) - 1
 
     def _add_object(self, value: Any, name: str) -> int:
-        fields, kind = self.types.setdefault(name, fields_of(name)), MAPPED.get(name, IN_MEMORY)
         # A cache is a folder of pickles, so a model file never points to one.
         arguments = [
-            None if field == "memory" else self.encode(getattr(value, field), field, kind)
-            for field in fields
+            None
+            if field == "memory"
+            else self.encode(getattr(value, field), field, kind_of_file(name, field))
+            for field in self.types.setdefault(name, fields_of(name))
         ]
         state = value.__getstate__() if isinstance(value, BaseEstimator) else {}
         fitted = {k: self.encode(v, k) for k, v in state.items() if is_fitted_attribute(k)}

@@ -53,14 +53,16 @@ HOMES = {
 }
 _NAMES = {home: name for name, home in HOMES.items()}
 
-# The arrays of these types grow with the library, so they stay on disk. Those that change together
-# share files, which lets a later save keep the files of the others.
-MAPPED = {
+# The arrays of these types and fields grow with the library, so they stay on disk. Those that
+# change together share a kind of file, which lets a later save keep the files of the others.
+_MAPPED = {
     "graph.Segment": "library",
     "graph.Tree": "library",
     "graph.Matches": "matches",
-    "transfer.Example": "examples",
-    "transfer.Voters": "examples",
+    "transfer.Example.pixels": "pixels",
+    "transfer.Example.labels": "labels",
+    "transfer.Example.ballot": "labels",
+    "transfer.Voters.labels": "labels",
 }
 IN_MEMORY = "weights"  # the kind of every other array
 
@@ -83,6 +85,10 @@ def fields_of(name: str) -> list[str]:
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     return list(inspect.signature(kind).parameters)
+
+
+def kind_of_file(name: str, field: str) -> str:
+    return _MAPPED.get(name) or _MAPPED.get(f"{name}.{field}", IN_MEMORY)
 
 
 def is_fitted_attribute(name: str) -> bool:

@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from skpmg.structured._problem import Problem, map_samples
+from skpmg.structured._problem import Inputs, Problem, map_samples
 
 
 class Iterate(NamedTuple):
@@ -129,7 +129,7 @@ class BaseSSVM(BaseEstimator, ABC):
             if indices.dtype.kind not in "iu" or indices.min() < -size or indices.max() >= size:
                 raise ValueError(f"negativity_constraint must list indices of the {size} weights.")
             ceiling[indices] = ceiling[indices].clip(max=0)
-        return Problem(self.model, X, Y, float(self.C), prior, ceiling, self.n_jobs)
+        return Problem(self.model, Inputs(X), Y, float(self.C), prior, ceiling, self.n_jobs)
 
     def _solve(self, problem: Problem) -> bool:
         """Set the fitted attributes; return False if ``max_iter`` cut the search short."""

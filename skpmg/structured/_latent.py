@@ -13,7 +13,6 @@ from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
 from skpmg.structured._base import BaseSSVM, LatentPredictionMixin
-from skpmg.structured._problem import map_samples
 
 
 class LatentSSVM(LatentPredictionMixin, BaseEstimator):
@@ -118,8 +117,7 @@ class LatentSSVM(LatentPredictionMixin, BaseEstimator):
             damped = replace(problem, Y=completed, prior=centre, C=problem.C / (1 + self.damping))
             if not base._solve(damped) and not self.damping:
                 base._warn_unconverged()
-            calls = ((x, y, base.w) for x, y in zip(X, Y, strict=True))
-            completed = list(map_samples(self.model.latent, calls, base.n_jobs))
+            completed = list(problem.each(_complete, range(len(X)), base.w))
             objective = replace(problem, Y=completed).objective(base.w)
             has_settled = lowest - objective <= self.tol * objective
             if objective < lowest:
@@ -135,3 +133,7 @@ class LatentSSVM(LatentPredictionMixin, BaseEstimator):
             stacklevel=2,
         )
         return self
+
+
+def _complete(model: Any, x: Any, y: Any, w: np.ndarray) -> Any:
+    return model.latent(x, y, w)

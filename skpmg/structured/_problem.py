@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
+from skpmg._parallel import Shipped, is_on_cluster, parallel_map
+
 _CHUNK_VALUES = 2**17  # of planes held at a time
 
 
 def map_samples(function: Callable[..., Any], calls: Iterable[tuple], n_jobs: int | None) -> Any:
     """Yield ``function(*arguments)`` for each call, in order."""
+    if is_on_cluster():
+        return parallel_map(function, *zip(*calls, strict=True))
     if effective_n_jobs(n_jobs) == 1:  # joblib's dispatch costs more than a small model's inference
         return (function(*arguments) for arguments in calls)
     parallel = Parallel(n_jobs, prefer="threads", return_as="list")
@@ -37,8 +41,16 @@ def _plane(model: Any, x: Any, y: Any, w: np.ndarray, is_latent: bool) -> tuple[
     return _features(model, x, truth, truth) - features, loss
 
 
+def _on_sample(problem: "Problem", function: Callable[..., Any], w: np.ndarray, index: int) -> Any:
+    return function(problem.model, problem.X[index], problem.Y[index], w)
+
+
+class Inputs(list, Shipped):
+    """The inputs of one fit, which all its problems share."""
+
+
 @dataclass(frozen=True)
-class Problem:
+class Problem(Shipped):
     """Minimise ``½‖w - prior‖² + C Σ_i slack_i(w)`` subject to ``w <= ceiling``."""
 
     model: Any
@@ -49,6 +61,13 @@ class Problem:
     ceiling: np.ndarray  # infinite where a weight is free
     n_jobs: int | None
     is_latent: bool = False  # whether to complete the truth at each w, by equation 19
+
+    def each(self, function: Callable[..., Any], samples: Sequence[int], w: np.ndarray) -> Any:
+        """Yield ``function(model, x, y, w)`` for some samples."""
+        if is_on_cluster():  # the samples reach each worker once, and then only w does
+            return parallel_map(_on_sample, samples, shared=(self, function, w))
+        calls = [(self.model, self.X[i], self.Y[i], w) for i in samples]
+        return map_samples(function, calls, self.n_jobs)
 
     def true_features(self) -> np.ndarray:
         """Return the true labellings' joint features, as (n_samples, size)."""
@@ -62,11 +81,10 @@ class Problem:
         size = max(_CHUNK_VALUES // len(w), 4 * effective_n_jobs(self.n_jobs))
         for start in range(0, len(samples), size):
             chunk = samples[start : start + size]
-            calls = [(self.model, self.X[i], self.Y[i], w) for i in chunk.tolist()]
             if true_features is None:
-                found = map_samples(partial(_plane, is_latent=self.is_latent), calls, self.n_jobs)
+                found = self.each(partial(_plane, is_latent=self.is_latent), chunk.tolist(), w)
             else:
-                found = map_samples(_violator, calls, self.n_jobs)
+                found = self.each(_violator, chunk.tolist(), w)
             normals, losses = (np.array(column, float) for column in zip(*found, strict=True))
             if true_features is not None:
                 np.subtract(true_features[chunk], normals, out=normals)

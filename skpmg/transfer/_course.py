@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skpmg._cache import random_seed
-from skpmg._parallel import parallel_map
+from skpmg._parallel import Shipped, parallel_map
 from skpmg._tiles import cut_into_tiles
 from skpmg.graph import MatchField
 from skpmg.graph._duplicates import number_groups
@@ -75,7 +75,7 @@ Describer = Callable[["Course", int, View, np.ndarray], tuple[list[np.ndarray], 
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class Course(Shipped):
     examples: Sequence[Example]
     source: Index | Sequence[MatchField]  # where their matches come from
     voters: Voters
@@ -149,6 +149,10 @@ class Course:
                 field = replace(field, picture=Picture(example.pixels))
         silent = self.voters.own_group(example.id)
         silent[self.overlaps[index]] = True
+        if example.ballot is None and example.group is not None:  # its id is not in the library
+            for other in self.examples:
+                if other.group == example.group:
+                    silent |= self.voters.own_group(other.id)
         return View(field, self.voters, silent, example.labels.shape)
 
     def area(self, indices: Sequence[int]) -> int:

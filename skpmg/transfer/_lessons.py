@@ -9,7 +9,7 @@ import numpy as np
 from skpmg._base import TrainingSet
 from skpmg._cache import fingerprint
 from skpmg._maps import resize_map, shrink_labels
-from skpmg._parallel import parallel_map
+from skpmg._parallel import Shipped, parallel_map
 from skpmg._store import Store
 from skpmg.graph import Catalog, MatchField
 from skpmg.graph._duplicates import number_groups
@@ -25,7 +25,7 @@ _PIXELS_PER_LABEL = 4  # of the labels that a coarse feature cell votes with
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class Lessons(Shipped):
     class Options(NamedTuple):
         keeps_pixels: bool
         store: Store
@@ -113,6 +113,10 @@ class Lessons:
             examples = tuple(replace(example, pixels=None) for example in examples)
         return replace(self, examples=examples, fields=None, n_unlearnt=0)
 
+    def for_workers(self) -> "Lessons":
+        """Predicting needs no examples, and training gets them from its course."""
+        return replace(self, examples=(), fields=None)
+
     def counts(self) -> np.ndarray:
         return np.sum([example.counts for example in self.examples], axis=0)
 
@@ -158,7 +162,7 @@ class Lessons:
 
         def recode(labels: Any) -> Any:
             is_same = labels is None or moved[-1] == len(moved) - 1
-            return labels if is_same else store.keep(table[labels])
+            return labels if is_same else store.keep(table[labels], is_lasting=True)
 
         examples = []
         for example in self.examples:
@@ -183,6 +187,7 @@ class Lessons:
             shared=shared,
             n_jobs=options.n_jobs,
             title=options.title,
+            is_local=True,
         ):
             if example is not None:
                 arrays = {
@@ -192,7 +197,11 @@ class Lessons:
                 }
                 example = replace(
                     example,
-                    **{k: options.store.keep(v) for k, v in arrays.items() if v is not None},
+                    **{
+                        k: options.store.keep(v, is_lasting=True)
+                        for k, v in arrays.items()
+                        if v is not None
+                    },
                 )
             yield example
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skpmg._cache import fingerprint, remember
 from skpmg._maps import upsample_labels, upsampled_best
-from skpmg._parallel import parallel_map
+from skpmg._parallel import Shipped, parallel_map
 from skpmg._tiles import blend_tiles
 from skpmg.graph import MatchField
 from skpmg.transfer._course import Course
@@ -22,7 +22,7 @@ _VALIDATION_PIXELS, _VALIDATION_IMAGES = (500_000, 3_000_000), 200
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Shipped):
     voters: Voters
     resolution: Resolution
     unary: Unary
