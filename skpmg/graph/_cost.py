@@ -168,7 +168,7 @@ def cost_routines(shape: PatchShape) -> CostRoutines:
                 before = before if is_target(plane, y, x - left) else NO_COST
                 after = after if is_target(plane, y, x + right) else NO_COST
             # The low bits hold the step, (down + 1, right + 1), and staying wins ties.
-            best = min(
+            best: Any = min(
                 min(above << 5 | 0b1_00_01, below << 5 | 0b1_10_01),
                 min(before << 5 | 0b1_01_00, after << 5 | 0b1_01_10),
             )

@@ -18,7 +18,7 @@ from skpmg.graph._codes import MAX_PLANES, NO_MATCH, PLANE_SHIFT
 from skpmg.graph._library import IMAGE, Library, Tabled
 from skpmg.graph._packing import PackedMatches
 from skpmg.graph._probe import Probe
-from skpmg.graph._search import LevelSearch, Settings
+from skpmg.graph._search import LevelSearch, Settings, direction_flag
 from skpmg.graph.moves._stored import COLS, ROWS, graph_table
 from skpmg.graph.moves.inverse_enrichment import N_INBOXES, send_inverse
 
@@ -200,19 +200,24 @@ def _probe(library: Library, settings: Settings, features: np.ndarray) -> Probe:
     return Probe(features, library.masked_shape, settings.flips).aim_at(library.planes)
 
 
-def _searches(library: Library, settings: Settings, image: int, turn: int) -> Iterator[LevelSearch]:
-    group = int(library.groups[image])
-    for level, features in enumerate(library.read(image)[0].levels):
-        probe, seed = (
-            _probe(library, settings, features),
-            random_seed(settings.seed, image, level, turn),
-        )
-        yield LevelSearch(library, settings, probe, group, seed, settings.spacing)
+def _search_of(
+    library: Library,
+    settings: Settings,
+    image: int,
+    features: np.ndarray,
+    turn: Any,
+    start: Any = None,
+) -> LevelSearch:
+    probe, seed = _probe(library, settings, features), random_seed(settings.seed, image, turn)
+    return LevelSearch(
+        library, settings, probe, int(library.groups[image]), seed, settings.spacing, None, start
+    )
 
 
 def _initialize(library: Library, settings: Settings, image: int) -> Levels:
     levels = []
-    for search in _searches(library, settings, image, -1):
+    for level, features in enumerate(library.read(image)[0].levels):
+        search = _search_of(library, settings, image, features, level)
         search.initialize()
         levels.append(search.pack())
     return levels
@@ -232,12 +237,13 @@ def _resumed(
     """Yield the search of each level of an image, with its part of the mail."""
     planes = graph.planes_of(image)
     bounds = graph.first_patch[planes.start : planes.stop + 1] - graph.first_patch[planes.start]
-    searches = _searches(graph.library, graph.settings, image, graph.n_iter)
-    for level, search in enumerate(searches):
-        inbox = (
-            np.array([part[bounds[level] : bounds[level + 1]] for part in mail]) if mail else None
+    for level, features in enumerate(graph.library.read(image)[0].levels):
+        start = graph.matches[planes[level]].unpack(direction_flag(iteration))
+        search = _search_of(
+            graph.library, graph.settings, image, features, (level, graph.n_iter), start
         )
-        yield search.resume(graph.matches[planes[level]], iteration), inbox
+        parts = [part[bounds[level] : bounds[level + 1]] for part in mail]
+        yield search, np.array(parts) if parts else None
 
 
 def _iterate(graph: Graph, iteration: int, image: int, mail: list[np.ndarray]) -> Levels:

@@ -39,10 +39,12 @@ class PackedMatches:
             col_bits,
         )
 
-    def unpack(self, flag: int = 0, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+    def unpack(
+        self, flag: int = 0, rows: slice = slice(None), is_all_pending: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return working codes and costs, ``(rows, cols, k)``. Pending matches get `flag`."""
         codes, costs = self.words[rows].astype(np.int64), self.costs[rows].astype(np.int32)
-        _unpack(codes.ravel(), costs.ravel(), self.row_bits, self.col_bits, flag)
+        _unpack(codes.ravel(), costs.ravel(), self.row_bits, self.col_bits, flag, is_all_pending)
         return codes, costs
 
     def kept_in(self, store: Store) -> "PackedMatches":
@@ -83,9 +85,13 @@ def _pack(codes: np.ndarray, costs: np.ndarray, row_bits: int, col_bits: int) ->
 
 
 @kernel
-def _unpack(codes: np.ndarray, costs: np.ndarray, row_bits: int, col_bits: int, flag: int) -> None:
+def _unpack(
+    codes: np.ndarray, costs: np.ndarray, row_bits: int, col_bits: int, flag: int, always: bool
+) -> None:
     for index in range(len(codes)):
         word = codes[index]
         plane, flip, row, col = split_word(word, row_bits, col_bits)
-        codes[index] = encode(plane, flip, row, col) | (word & 1) * flag if word else NO_MATCH
+        codes[index] = (
+            encode(plane, flip, row, col) | (word & 1 | always) * flag if word else NO_MATCH
+        )
         costs[index] = costs[index] if word else NO_COST

@@ -27,7 +27,7 @@ from skpmg.graph.moves.random_search import offer_nearby
 MOVES = ("propagation", "random", "local", "inverse", "forward", "exhaustive")
 FLIPS = {None: (0,), "horizontal": (0, 1), "vertical": (0, 2), "both": (0, 1, 2, 3)}
 
-_OFFERS_PER_BAND = 1 << 18  # bounds the memory of a kernel call, and the wait after Ctrl-C
+_OFFERS_PER_BAND = 1 << 16  # few enough to stay in the cache until they are scored
 _LISTS_FOLLOWED = 4
 _LOCAL_STEPS = 2
 _TREE_NOISE = 2
@@ -61,6 +61,12 @@ def direction_flag(iteration: int) -> int:
     return PENDING_BACKWARD if iteration % 2 else PENDING_FORWARD
 
 
+def _typical_cost(codes: np.ndarray, costs: np.ndarray) -> float:
+    """The mean cost of the matches in every fourth row."""
+    found = costs[::4][codes[::4] != NO_MATCH]
+    return float(found.sum()) / max(len(found), 1)
+
+
 def flat_patches(
     features: np.ndarray, shape: PatchShape, spacing: int, threshold: float
 ) -> np.ndarray:
@@ -85,21 +91,21 @@ class LevelSearch:
         seed: int,
         spacing: int,
         rows: range | None = None,
+        start: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self.library, self.settings, self.probe = library, settings, probe
-        self.group, self.spacing, self.random = group, spacing, np.random.default_rng(seed)
-        self.flips = np.array(settings.flips)
+        self.group, self.spacing, self.seed = group, spacing, seed
+        self.flips, self.first_view = np.array(settings.flips), seed % 4
         self.images = np.flatnonzero(library.groups != group)
         n_rows, n_cols = (-(-size // spacing) for size in probe.corners)
         self.rows = range(n_rows) if rows is None else rows
         self.record = probe.from_row(self.rows.start * spacing) if self.rows.start else probe.record
         shape = len(self.rows), n_cols, settings.k
-        self.codes, self.costs = np.zeros(shape, np.int64), np.full(shape, NO_COST, np.int32)
+        self.codes, self.costs = start or (
+            np.zeros(shape, np.int64),
+            np.full(shape, NO_COST, np.int32),
+        )
         self.degrees = self._degrees().ravel()
-
-    def resume(self, matches: PackedMatches, iteration: int) -> "LevelSearch":
-        self.codes, self.costs = matches.unpack(direction_flag(iteration))
-        return self
 
     def pack(self) -> PackedMatches:
         """End the search and return its result."""
@@ -121,7 +127,7 @@ class LevelSearch:
         is_thorough = iteration > QUICK_ITERATIONS or "propagation" not in names
         if is_thorough or (iteration == 1 and self.settings.init == "random"):
             self.codes |= np.where(self.codes, PENDING, 0)
-        mean = 0.0 if is_thorough else self._mean_cost()
+        mean = 0.0 if is_thorough else _typical_cost(self.codes, self.costs)
         is_needy = self._worst_costs() >= _OFFER_FLOOR * mean
         moves: list[Move] = []
         if "forward" in names:
@@ -132,6 +138,7 @@ class LevelSearch:
         if "random" in names:
             moves.append(self._nearby)
         if self.settings.init == "tree" and k < _FEW_NEIGHBORS:
+            self.first_view += 1
             moves.append(self._from_tree)
         if "exhaustive" in names:
             self._search_one_patch_exhaustively()
@@ -146,14 +153,12 @@ class LevelSearch:
     def fill(self, backbone: PackedMatches) -> float:
         """Start from the backbone and propagate inwards. Return the backbone's relative gain."""
         half = slice(self.rows.start // 2, (self.rows.stop + 1) // 2)
-        codes, costs = backbone.unpack(rows=half)
-        codes |= np.where(codes, PENDING_FORWARD, 0)
+        codes, costs = backbone.unpack(PENDING_FORWARD, half, is_all_pending=True)
         self.codes[::2, ::2], self.costs[::2, ::2] = codes, costs
-        before = costs.sum(where=codes != NO_MATCH)
-        floor = _FILL_LOCAL_FLOOR * before / max(np.count_nonzero(codes), 1)
-        self._sweep(0, [], 1, int(floor), n_neighbors=4)
+        before = _typical_cost(codes, costs)
+        self._sweep(0, [], 1, int(_FILL_LOCAL_FLOOR * before), n_neighbors=4)
         self.complete()
-        return 1 - self.costs[::2, ::2].sum(where=codes != NO_MATCH) / before if before else 0.0
+        return 1 - _typical_cost(codes, self.costs[::2, ::2]) / before if before else 0.0
 
     def _sweep(
         self,
@@ -208,12 +213,9 @@ class LevelSearch:
             return costs[:, self.degrees[0] - 1]
         return costs[np.arange(len(costs)), self.degrees - 1]
 
-    def _mean_cost(self) -> float:
-        cost, count = self.total()
-        return cost / max(count, 1)
-
     def _seed(self) -> int:
-        return int(self.random.integers(1 << 62))
+        self.seed = (self.seed * 0x2545F4914F6CDD1D + 1) % (1 << 62)
+        return self.seed
 
     def complete(self) -> None:
         """Figure 1a: give random matches to the patches that have fewer than k_u."""
@@ -236,13 +238,15 @@ class LevelSearch:
         library, n_cols = self.library, self.codes.shape[1]
         rows = np.array(self.rows[band.start // n_cols : band.stop // n_cols])
         # Propagation carries each row's flip to the next, so one flip a row is enough.
-        views = (rows + self.random.integers(4)) % len(self.flips)
+        views = (rows + self.first_view) % len(self.flips)
         descriptors = self.probe.describe(
             library.projection, rows * self.spacing, views, self.spacing
         )
         # One tree for each patch keeps the time independent of the number of segments.
-        ends = library.forest[:, SIZE].cumsum()
-        trees = ends[:-1].searchsorted(self.random.random(len(descriptors)) * ends[-1], "right")
+        trees = np.zeros(len(descriptors), np.int64)
+        if len(library.forest) > 1:
+            ends, random = library.forest[:, SIZE].cumsum(), np.random.default_rng(self._seed())
+            trees = ends[:-1].searchsorted(random.random(len(trees)) * ends[-1], "right")
         offers = np.zeros((len(descriptors), self._from_tree_width()), np.int64)
         offer_from_tree(
             offers,
@@ -285,9 +289,8 @@ class LevelSearch:
         if not len(self.images):
             return
         odds = self.costs[..., 0].ravel() + 1.0
-        row, col = divmod(
-            int(self.random.choice(len(odds), p=odds / odds.sum())), self.codes.shape[1]
-        )
+        patch = np.random.default_rng(self._seed()).choice(len(odds), p=odds / odds.sum())
+        row, col = divmod(int(patch), self.codes.shape[1])
         corner = row * self.spacing, col * self.spacing
         codes, _ = best_matches(self.library, self.record, *corner, self.images, self.flips)
         offers = np.zeros((self.codes.shape[1], min(self.settings.k, len(codes))), np.int64)

@@ -1,6 +1,7 @@
 """A balanced kd-tree over short patch descriptors, which gives the search its first matches."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -107,7 +108,7 @@ def _split_nodes(
         for axis in range(DESCRIPTOR_BYTES):
             n = linear = squares = 0
             for index in range(start, stop, step):
-                value = np.int64(values[index * DESCRIPTOR_BYTES + axis])
+                value: Any = np.int64(values[index * DESCRIPTOR_BYTES + axis])
                 n, linear, squares = n + 1, linear + value, squares + value * value
             if n * squares - linear * linear > widest:
                 widest, dimension = n * squares - linear * linear, axis
@@ -126,7 +127,7 @@ def _split_nodes(
         for index in range(start, stop):
             value = values[index * DESCRIPTOR_BYTES + dimension]
             ties_to_left -= value == median
-            goes_left = np.int64((value < median) | ((value == median) & (ties_to_left >= 0)))
+            goes_left: Any = np.int64((value < median) | ((value == median) & (ties_to_left >= 0)))
             low, high, code = words[2 * index], words[2 * index + 1], codes[index]
             # Writing to both sides and advancing one avoids an unpredictable branch.
             words[2 * left], words[2 * left + 1], codes[left] = low, high, code

@@ -5,17 +5,18 @@ texture and position.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
-from threadpoolctl import threadpool_limits
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import ThreadpoolController
 
 from skpmg._parallel import parallel_map
 from skpmg.features._filters import filter_bank, to_bands
@@ -26,8 +27,12 @@ from skpmg.transfer._unary import normalized
 from skpmg.transfer._view import View
 
 _N_ROWS, _MOST_PIXELS, _MOST_IMAGES = 60_000, 80_000_000, 1000
+_FOLD_ROWS = 12_000
 _LOG_FLOOR = 0.01
-_CELL = 3
+_CELL = 4
+
+# Finding the libraries takes milliseconds. OpenMP's limit holds for the calling thread alone.
+_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,7 @@ class ClassicalUnary:
         shape = view.grid(_CELL) if self.sees_pixels else maps[0].shape[:2]
         columns = dense_columns(maps, shape)
         result = np.zeros((len(columns), len(self.correction)), np.float32)
-        with threadpool_limits(1, "openmp"):
+        with _thread_pools().limit(limits=1, user_api="openmp"):
             result[:, model.classes_] = _class_scores(model, columns)
         return normalized(result * self.correction + np.float32(1e-12)).reshape(*shape, -1)
 
@@ -72,7 +77,7 @@ def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
     if not sees_pixels:
         return [log_votes]
     filters = filter_bank(to_bands(view.pixels), view.grid(_CELL))
-    around = [blur(filters, sigma) for sigma in (2, 6)]
+    around = [blur(filters, sigma) for sigma in (1.5, 5)]
     maps = [log_votes, filters, *around]
     if view.voters.catalog.has_row_channel:
         maps.append(view.position(filters.shape))
@@ -82,32 +87,34 @@ def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
 
 
 def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
-    kept = rows.folds != fold if (rows.folds != fold).any() else slice(None)
+    kept = np.flatnonzero(rows.folds != fold)
+    if len(kept) < len(rows.folds):
+        # A model without a fold only guides the choice of weights, so fewer rows will do.
+        kept = kept[:: len(kept) // _FOLD_ROWS + 1] if len(kept) else np.arange(len(rows.folds))
     values, labels = rows.values[kept], rows.labels[kept]
     if labels.min() == labels.max():
         return DummyClassifier().fit(values, labels)
-    with threadpool_limits(1, "openmp"):
+    with _thread_pools().limit(limits=1, user_api="openmp"):
         if not isinstance(kind, str):
             model = clone(kind)
             unseeded = [
                 k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
             ]
             return model.set_params(**dict.fromkeys(unseeded, seed)).fit(values, labels)
-        model = LogisticRegression(max_iter=300, tol=1e-3)
-        if kind == "boosted":
-            trees = HistGradientBoostingClassifier(
-                learning_rate=0.2,
-                max_iter=100,
-                max_depth=2,
-                l2_regularization=1,
-                early_stopping=False,
-                random_state=seed,
+        if kind == "linear":
+            return make_pipeline(StandardScaler(), LogisticRegression(max_iter=300, tol=1e-3)).fit(
+                values, labels
             )
-            boosted = OneVsRestClassifier(trees).fit(values, labels)
-            model = StackingClassifier(
-                [("boosted", boosted)], model, cv="prefit", stack_method="decision_function"
-            )
-        return model.fit(values, labels)
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.2,
+            max_iter=100,
+            max_depth=2,
+            l2_regularization=10,
+            max_bins=63,
+            early_stopping=False,
+            random_state=seed,
+        )
+        return trees.fit(values, labels)
 
 
 def _class_scores(model: Any, columns: np.ndarray) -> np.ndarray:
