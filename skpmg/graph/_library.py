@@ -66,7 +66,7 @@ def make_entry(
         targets,
         np.concatenate(descriptors),
         np.concatenate(codes),
-        thumbnail(pyramid.levels[-1]),
+        thumbnail(pyramid.levels[-1]) if pyramid.thumbnail is None else pyramid.thumbnail,
         fingerprint(image_id, *pyramid.levels, pyramid.embedding, *(targets or ())),
     )
 
@@ -140,8 +140,8 @@ class Segment(Shipped):
                 rows, cols = height - shape.height + 1, width - shape.width + 1
                 flags = np.unpackbits(self.data[bits:], count=rows * cols, bitorder="little")
                 targets.append(flags.reshape(rows, cols).astype(bool))
-        pyramid = Pyramid(tuple(levels), float(self.zooms[image]), self.embeddings[image])
-        return pyramid, targets or None
+        rest = float(self.zooms[image]), self.embeddings[image], self.thumbnails[image]
+        return Pyramid(tuple(levels), *rest), targets or None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from skpmg._maps import resize_map, scaled_shape
 from skpmg._parallel import parallel_map
 from skpmg.features._maps import Quantizer, compute_feature_map, fit_feature_source
 from skpmg.features._pixels import colour_edge, lab_edge
+from skpmg.graph._duplicates import thumbnail
 from skpmg.graph._framing import Framing
 from skpmg.inputs import MAX_PIXELS, MAX_SIDE
 
@@ -23,6 +24,8 @@ class Pyramid:
     levels: tuple[np.ndarray, ...]  # (h, w, c) uint8, finest first, without the row channel
     zoom: float  # from the image's pixels to the scale of the training images
     embedding: np.ndarray | None  # more channels of a transformer's map than are matched
+    # For finding near copies. A transformer's map will not do: it is alike for scenes of one kind.
+    thumbnail: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,8 @@ class Extractor:
         levels = [resize_map(finest, size) for size in self._level_shapes(finest.shape, cell)]
         if self._is("auto") or self._is("lab_edge_row"):
             levels = list(map(colour_edge if self._is("auto") else lab_edge, levels))
-        return Pyramid(tuple(levels), zoom, embedding)
+        sketch = None if embedding is None else thumbnail(pixels)
+        return Pyramid(tuple(levels), zoom, embedding, sketch)
 
     def _is(self, name: str) -> bool:
         return isinstance(self.features, str) and self.features == name
