@@ -242,9 +242,10 @@ class LabelTransferClassifier(BaseSegmenter):
     def rank_for_labeling(self, X: Any) -> np.ndarray:
         """Order unlabelled images by how badly the library covers them.
 
-        The score is the sum of two measures, each in standard deviations over `X`: the mean of
-        `predict_uncertainty`, and the log of the best matches' cost, discounted for the image's own
-        contrast. Labelled training images, and images without data, come last.
+        An image ranks by whichever of two measures stands out more within `X`: the mean of
+        `predict_uncertainty`, or the cost of its best matches, discounted for its own contrast.
+        The cost finds kinds of image on which the model is wrongly sure. Labelled training images,
+        and images without data, come last.
 
         Parameters
         ----------

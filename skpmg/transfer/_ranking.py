@@ -7,6 +7,10 @@ import numpy as np
 from skpmg._maps import resize_labels
 from skpmg.graph import MatchField
 
+_WIDEST_NOVELTY = 0.2  # among images of one kind; a wider spread comes from the novel ones
+_MAD_TO_DEVIATION = 1.48
+_HANDICAP = 1  # on images of a known kind, only doubt foretells errors
+
 
 class Need(NamedTuple):
     doubt: float
@@ -32,8 +36,13 @@ def measure_need(field: MatchField, probabilities: np.ndarray, is_labelled: bool
 
 
 def order_by_need(needs: list[Need]) -> np.ndarray:
-    """Sort by the sum of doubt and novelty, each standardised over the unlabelled images."""
-    table = np.array(needs, float)
-    values, is_labelled = table[:, :2], table[:, 2] > 0
-    spread = values[~is_labelled | is_labelled.all()].std(axis=0) + 1e-9
-    return np.lexsort((-(values / spread).sum(axis=1), is_labelled))
+    """Sort by doubt or novelty, whichever stands out more among the unlabelled images.
+
+    They are not added, since a model is often sure of itself on a kind that it has never seen.
+    """
+    doubt, novelty, is_labelled = map(np.array, zip(*needs, strict=True))
+    pool = ~is_labelled | is_labelled.all()
+    doubt, novelty = doubt - np.median(doubt[pool]), novelty - np.median(novelty[pool])
+    spread = min(_MAD_TO_DEVIATION * np.median(np.abs(novelty[pool])), _WIDEST_NOVELTY)
+    scores = np.maximum(doubt / (doubt[pool].std() + 1e-9), novelty / (spread + 1e-9) - _HANDICAP)
+    return np.lexsort((-scores, is_labelled))
