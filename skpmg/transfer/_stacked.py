@@ -184,6 +184,11 @@ class StackedUnary:
         look = evidence.look
         first = np.zeros((*look.coarse, self.n_classes), np.float32)
         first[..., self.coarse.classes] = self.coarse.probabilities(evidence, folds)
+        if len(self.coarse.classes) < self.n_classes:
+            # Votes answer for the classes that came after the coarse stage.
+            later = view.votes(shape=look.coarse)
+            later[..., self.coarse.classes] = 0
+            first = first * (1 - later.sum(axis=2, keepdims=True)).clip(0) + later
         fine = resize_map(first, look.fine)
         steps = colour_steps(look.filters[..., : look.bands.shape[2]])
         snapped = pool_within_edges(fine, steps, _SNAP_REACH, _SNAP_CONTRAST)
