@@ -20,8 +20,11 @@ _N_OCTAVES, _LARGEST_CROP = 4, 1024
 _LEAST_LAYOUT, _LEAST_SIGNIFICANCE = 0.02, 2.5
 # What is assumed of the spectrum when few images have been seen.
 _PRIOR_SPREAD, _PRIOR_IMAGES = 0.15, 3
-# How much likelier, in nats, a resized photo is than a crop before the spectrum is looked at.
-_PHOTO_ODDS = {True: 4.0, False: -0.5}
+# Scenes look much the same at every scale, so the spectrum only tips these odds, in nats, that an
+# image is a resized photo.
+_ODDS_IF_UPRIGHT, _ODDS_IF_TOPLESS, _ODDS_IF_PIECES = 2.0, 0.5, -3.0
+_ASPECT_TOLERANCE = 0.15  # in log ratio: 4:3 is like 3:2, and unlike a square
+_PIECES_SPREAD = 0.5  # of log contrast: whole scenes are alike in it, while a piece may be all sky
 
 
 def share_a_pattern(parts: np.ndarray, maps: np.ndarray) -> bool:
@@ -44,7 +47,7 @@ def _share_a_top(miniatures: np.ndarray) -> bool:
 
 
 def spectrum(pixels: np.ndarray, zoom: float) -> np.ndarray:
-    """The log ratios of contrast in the finest octaves, which tell one scale from another."""
+    """The log contrast of the finest octaves, which tells one scale from another."""
     reach = round(_LARGEST_CROP / zoom)
     top, left = (max(0, side - reach) // 2 for side in pixels.shape[:2])
     grey = to_grey(np.ascontiguousarray(pixels[top : top + reach, left : left + reach]))
@@ -55,7 +58,7 @@ def spectrum(pixels: np.ndarray, zoom: float) -> np.ndarray:
     for _ in range(_N_OCTAVES):
         contrast.append(np.log(np.abs(cv2.Laplacian(level, cv2.CV_32F)).mean() + 0.01))
         level = cv2.pyrDown(level)
-    return np.diff(contrast)
+    return np.array(contrast)
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,9 @@ class Framing:
     side: float  # the usual long side
     scale: float  # from that size to the finest level
     is_upright: bool  # whether a pixel's row says something, as in photos of scenes
+    aspects: tuple[float, float]  # the least and the most log ratio of long side to short
     mean: np.ndarray  # of the spectrum
-    precision: np.ndarray
+    covariance: np.ndarray
 
     @classmethod
     def fit(cls, sample: Sequence[np.ndarray], n_images: int) -> "Framing":
@@ -79,9 +83,17 @@ class Framing:
         scale = max(SCENE_SIDE / side, float(np.sqrt(PIXEL_BUDGET / (n_images * area))))
         spectra = np.array([spectrum(pixels, 1) for pixels in usual])
         deviations = spectra - spectra.mean(axis=0)
-        prior = _PRIOR_IMAGES * _PRIOR_SPREAD**2 * (np.eye(_N_OCTAVES - 1) + 1) / 2
+        prior = _PRIOR_IMAGES * _PRIOR_SPREAD**2 * (np.eye(_N_OCTAVES) / 2 + 2)
         covariance = (deviations.T @ deviations + prior) / (len(usual) - 1 + _PRIOR_IMAGES)
-        return cls(side, min(scale, 1), is_upright, spectra.mean(axis=0), np.linalg.inv(covariance))
+        aspects = [_aspect(pixels) for pixels in usual]
+        return cls(
+            side,
+            min(scale, 1),
+            is_upright,
+            (min(aspects), max(aspects)),
+            spectra.mean(axis=0),
+            covariance,
+        )
 
     def zoom(self, pixels: np.ndarray) -> float:
         """The factor that brings an image to the scale of the training images."""
@@ -89,15 +101,26 @@ class Framing:
             return 1.0
         resized = self.side / max(pixels.shape[:2])
         as_photo, as_crop = (self._surprise(pixels, zoom) for zoom in (resized, 1))
-        return resized if as_photo - _PHOTO_ODDS[self.is_upright] < as_crop else 1.0
+        return resized if as_photo - self._photo_odds(pixels) < as_crop else 1.0
+
+    def _photo_odds(self, pixels: np.ndarray) -> float:
+        low, high = self.aspects
+        is_like_in_shape = low - _ASPECT_TOLERANCE <= _aspect(pixels) <= high + _ASPECT_TOLERANCE
+        if not is_like_in_shape or self.covariance[-1, -1] > _PIECES_SPREAD**2:
+            return _ODDS_IF_PIECES
+        return _ODDS_IF_UPRIGHT if self.is_upright else _ODDS_IF_TOPLESS
 
     def _surprise(self, pixels: np.ndarray, zoom: float) -> float:
         gap = spectrum(pixels, zoom) - self.mean
-        return float(gap @ self.precision @ gap) / 2
+        return float(gap @ np.linalg.solve(self.covariance, gap)) / 2
 
 
 def _is_usual(pixels: np.ndarray, side: float) -> bool:
     return 1 / _USUAL_SIZE_RATIO <= max(pixels.shape[:2]) / side <= _USUAL_SIZE_RATIO
+
+
+def _aspect(pixels: np.ndarray) -> float:
+    return abs(float(np.log(pixels.shape[0] / pixels.shape[1])))
 
 
 def _thinned(pixels: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def test_the_row_is_a_feature_only_where_images_share_a_top():
 
 
 def test_a_larger_photo_is_shrunk_and_a_larger_frame_is_not():
-    X, _ = make_scenes(13, shape=(192, 192))
+    X, _ = make_scenes(13, shape=(192, 256))
     crops = [image[32 * (i % 4) :, 40 * (i % 3) :][:64, :64] for i, image in enumerate(X[:12])]
     assert PatchMatchGraphTransformer(1, max_iter=0).fit(crops).transform(X[12:])[0].zoom == 1
     small, _ = make_scenes(13, shape=(64, 64))
