@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
+from scipy.fft import dctn
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -32,16 +33,28 @@ def thumbnail(features: np.ndarray) -> np.ndarray:
 
 def lookalikes(thumbnails: np.ndarray, first: int = 0) -> Iterator[Pair]:
     """Yield the pairs ``i < j``, with ``j >= first``, whose thumbnails agree under some flip."""
-    flat = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
-    for start in range(first, len(flat), _BLOCK):
-        block = thumbnails[start : start + _BLOCK].astype(np.float32)
-        views = np.stack([block, block[:, ::-1], block[:, :, ::-1], block[:, ::-1, ::-1]])
-        views = views.reshape(4 * len(block), -1)
+    # A flip changes only the signs of a cosine transform, so one product of their magnitudes bounds
+    # the agreement under all four, and few pairs pass.
+    spectra = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho", overwrite_x=True)
+    spectra = np.abs(spectra, out=spectra).reshape(len(spectra), -1)
+    for start in range(first, len(spectra), _BLOCK):
+        block = spectra[start : start + _BLOCK]
         for top in range(0, start + len(block), _BLOCK):
-            scores = (views @ flat[top : top + _BLOCK].T).reshape(4, len(block), -1).max(axis=0)
-            for j, i in np.argwhere(scores > _LEAST_CORRELATION).tolist():
-                if top + i < start + j:
-                    yield top + i, start + j
+            may_agree = block @ spectra[top : top + _BLOCK].T > _LEAST_CORRELATION - 1e-4
+            later = start + np.flatnonzero(may_agree.any(axis=1))
+            earlier = top + np.flatnonzero(may_agree.any(axis=0))
+            scores = _agreement(thumbnails[later], thumbnails[earlier])
+            rows, cols = np.nonzero(scores > _LEAST_CORRELATION)
+            pairs = zip(earlier[cols].tolist(), later[rows].tolist(), strict=True)
+            yield from ((i, j) for i, j in pairs if i < j)
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the correlation of each pair of thumbnails under its best flip."""
+    views = np.stack([first, first[:, ::-1], first[:, :, ::-1], first[:, ::-1, ::-1]])
+    return np.tensordot(views.astype(np.float32), second.astype(np.float32), ((2, 3), (1, 2))).max(
+        0
+    )
 
 
 def overlapping_images(matches: PackedMatches, image_of_plane: np.ndarray) -> np.ndarray:

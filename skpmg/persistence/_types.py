@@ -52,6 +52,11 @@ HOMES = {
     "latent.Terms": "skpmg.latent._energy.Terms",
 }
 _NAMES = {home: name for name, home in HOMES.items()}
+# The format must not change when scikit-learn adds a parameter.
+_FIXED_FIELDS = {
+    "Pipeline": ["steps", "transform_input", "memory", "verbose"],
+    "FrozenEstimator": ["estimator"],
+}
 
 # The arrays of these types and fields grow with the library, so they stay on disk. Those that
 # change together share a kind of file, which lets a later save keep the files of the others.
@@ -81,6 +86,8 @@ def type_named(name: str) -> Any:
 @cache
 def fields_of(name: str) -> list[str]:
     """The arguments that make an object. They leave out its cached tables of addresses."""
+    if name in _FIXED_FIELDS:
+        return _FIXED_FIELDS[name]
     kind = type_named(name)
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
