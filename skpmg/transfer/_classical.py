@@ -81,7 +81,7 @@ def _describe(sees_pixels: bool, view: View) -> list[np.ndarray]:
     maps = [log_votes, filters, *around]
     if view.voters.catalog.has_row_channel:
         maps.append(view.position(filters.shape))
-    if (embedding := view.embedding()) is not None:
+    if (embedding := view.embedding(filters.shape)) is not None:
         maps.append(embedding)
     return maps
 

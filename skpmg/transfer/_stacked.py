@@ -82,8 +82,8 @@ class CoarseStage:
         if self.layout.has_places:
             position = view.position(look.coarse)
             maps.append(np.dstack([position, np.abs(position)]))
-        if (embedding := view.embedding()) is not None:
-            maps.append(resize_map(embedding, look.coarse))
+        if (embedding := view.embedding(look.coarse)) is not None:
+            maps.append(embedding)
             vectors += [embedding.mean(axis=(0, 1))] * len(vectors)
         return Evidence(view.field.image_id, look, maps, details, vectors)
 

@@ -82,9 +82,21 @@ class View:
     def _mirrored(self, values: np.ndarray) -> np.ndarray:
         return values[:: -1 if self.flip & 2 else 1, :: -1 if self.flip & 1 else 1]
 
-    def embedding(self) -> np.ndarray | None:
-        values = self.field.embedding
-        return None if values is None else self.crop(values) * np.float32(1 / 16)
+    def embedding(self, shape: Sequence[int]) -> np.ndarray | None:
+        """Return this tile's part of a feature transformer's map, on a grid of `shape`."""
+        values, unit = self.field.embedding, np.float32(1 / 16)
+        if values is None:
+            return None
+        if self.window == WHOLE or len(self.crop(values)) >= shape[0]:
+            return resize_map(self.crop(values) * unit, tuple(shape))
+        # A tile's edge may cut through large cells, which `crop` would shift.
+        for axis, (low, high) in enumerate((self.window[:2], self.window[2:])):
+            centres = low + (high - low) * (np.arange(shape[axis]) + 0.5) / shape[axis]
+            at = (centres * values.shape[axis] - 0.5).clip(0)
+            pair = [values.take(at.astype(int) + step, axis, mode="clip") for step in (0, 1)]
+            share = np.expand_dims(at % 1, (1 - axis, 2)).astype(np.float32)
+            values = pair[0] * (1 - share) + pair[1] * share
+        return self._mirrored(values) * unit
 
     @cached_property
     def pixels(self) -> np.ndarray:
