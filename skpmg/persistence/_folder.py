@@ -18,7 +18,7 @@ MANIFEST = "skpmg-model.json"
 ARRAY_FILE = re.compile(r"[a-z]+-[0-9a-f]{32}\.npy")
 _PARTIAL, _LOCK = "skpmg-model.partial", "skpmg-model.lock"
 _HEAD = re.compile(rb'\{"format":"skpmg","version":(\d{1,9}),')
-_BODY = re.compile(rb'"checksum":"([0-9a-f]{32})","model":(.*)\}\s*', re.DOTALL)
+_BODY = re.compile(rb'"checksum":"([0-9a-f]{32})","model":(.*)\}\r?\n', re.DOTALL)
 
 
 def damaged(path: Path, cause: str) -> ModelFileError:
