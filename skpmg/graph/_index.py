@@ -220,9 +220,9 @@ class Index(Tabled):
     def _grow(self, shards: Any, links: tuple[Pair, ...], workers: Workers, step: Step) -> "Index":
         libraries = self._libraries(shards, links)
         earlier = [*self.graphs, *[None] * (len(libraries) - len(self.graphs))]
-        seeded = map_shards(partial(self._seeded, workers), earlier, libraries)
-        graphs, active = zip(*seeded, strict=True)
-        index = replace(self, graphs=graphs, links=links)._converged(active, workers, step)
+        seed = partial(self._seeded, workers)
+        graphs, active = map(list, zip(*map_shards(seed, earlier, libraries), strict=True))
+        index = replace(self, links=links)._converged(graphs, active, workers, step)
 
         def link(graph: Graph, images: range) -> Graph:
             has_passive = 0 < len(images) < len(graph.library)
@@ -248,14 +248,18 @@ class Index(Tabled):
 
     def _converged(
         self,
+        graphs: list[Graph],
         active: Sequence[Sequence[int]],
         workers: Workers,
         step: Step,
         first: int = 1,
         **limits: Any,
     ) -> "Index":
-        """Iterate on some images of each shard until the objective stops falling."""
-        graphs, settings = list(self.graphs), replace(self.settings, **limits)
+        """Iterate on some images of each shard until the objective stops falling.
+
+        The list of graphs is updated in place, so that the first ones do not stay in memory.
+        """
+        settings = replace(self.settings, **limits)
 
         def total() -> np.ndarray:
             return np.sum(
@@ -287,7 +291,10 @@ class Index(Tabled):
     def refined(self, max_iter: int, tol: float, workers: Workers, step: Step) -> "Index":
         everything = [range(len(graph.library)) for graph in self.graphs]
         first = QUICK_ITERATIONS + 1 + self.graphs[0].n_iter % 2
-        index = self._converged(everything, workers, step, first, max_iter=max_iter, tol=tol)
+        graphs = list(self.graphs)
+        index = self._converged(
+            graphs, everything, workers, step, first, max_iter=max_iter, tol=tol
+        )
         return replace(index, history=fingerprint(self.history, index.objective))
 
     def without(self, positions: set[int], workers: Workers, step: Step) -> "Index":
@@ -318,7 +325,7 @@ class Index(Tabled):
             )
             active.append(range(0 if planes.all() else len(library)))
         graphs = map_shards(partial(Graph.completed, workers=workers), graphs, active)
-        return replace(index, graphs=tuple(graphs))._converged(active, workers, step)
+        return index._converged(graphs, active, workers, step)
 
     def _thinned(self, segment: Segment, is_kept: np.ndarray, workers: Workers) -> Segment:
         if is_kept.all():

@@ -21,6 +21,7 @@ from skpmg.transfer._votes import Voters
 
 N_FOLDS = 4
 _BLOCKS_PER_SIDE = 4
+_ROWS_MOVED = 4096
 _RARITY_POWER = 0.5
 _IMAGES_PER_CLASS, _SAMPLE_TILES = 6, 64
 
@@ -33,8 +34,8 @@ class Example:
     group: str | None
     position: int  # among all the images that the user has passed for training
     pixels: np.ndarray | None  # None where the image came as a field, or will not be needed
-    labels: np.ndarray  # int16 class indices
-    ballot: np.ndarray | None  # the same from `level_labels`, if the image is in the library
+    labels: np.ndarray  # class indices: int8 if they fit, else int16
+    ballot: np.ndarray | None  # int16, from `level_labels`, if the image is in the library
     counts: np.ndarray  # of each class
     digest: str  # of the labels
 
@@ -66,8 +67,14 @@ class Rows(NamedTuple):
     notes: list[Any]  # what the describer said of each tile
 
     def with_tile_columns(self, columns: np.ndarray) -> "Rows":
-        values = np.hstack([self.values, halve(columns)[self.tiles]])
-        return self._replace(values=values, blocks=np.append(self.blocks, values.shape[1]))
+        """Widen the values in place, since there may be no room for a copy."""
+        values, (n, width) = self.values, self.values.shape
+        values.resize((n, width + columns.shape[1]), refcheck=False)
+        narrow, columns = values.ravel()[: n * width].reshape(n, width), halve(columns)
+        for start in reversed(range(0, n, _ROWS_MOVED)):
+            at = slice(start, start + _ROWS_MOVED)
+            values[at] = np.hstack([narrow[at], columns[self.tiles[at]]])
+        return self._replace(blocks=np.append(self.blocks, values.shape[1]))
 
 
 # From a course, an example's index, a tile and its labels to the tile's maps and a note.
@@ -198,7 +205,7 @@ class Course(Shipped):
         for tile in self.view(index).tiles(self.resolution.tile, 0):
             if tile.crop(self.examples[index].labels).max() >= 0:
                 for view in (replace(tile, flip=flip) for flip in flips):
-                    yield view, view.crop(self.examples[index].labels)
+                    yield view, view.crop(self.examples[index].labels).astype(np.int16)
 
     def sample(
         self,
@@ -214,11 +221,16 @@ class Course(Shipped):
         rates = np.minimum(1, odds * n_rows / (flips.n_copies * (odds @ counts)))
         shared = describe, rates, flips, halved
         results = self.each(_sample_image, *shared, indices=indices, title="Sampling")
-        values, labels, folds, depths, images, notes = zip(
-            *chain.from_iterable(results), strict=True
-        )
+        values, others = np.empty((0, 0), np.uint16 if halved else np.float32), []
+        for part, *rest in chain.from_iterable(results):
+            # Grown in place: joining the parts at the end would need twice the memory.
+            n = len(values)
+            values.resize((n + len(part), part.shape[1]), refcheck=False)
+            values[n:] = part
+            others.append(rest)
+        labels, folds, depths, images, notes = zip(*others, strict=True)
         tiles = np.arange(len(labels)).repeat([len(part) for part in labels])
-        columns = np.concatenate(values), np.concatenate(labels), np.concatenate(folds), tiles
+        columns = values, np.concatenate(labels), np.concatenate(folds), tiles
         return Rows(*columns, np.cumsum([0, *depths[0]]), rates, np.array(images), list(notes))
 
 

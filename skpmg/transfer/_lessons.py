@@ -158,11 +158,11 @@ class Lessons(Shipped):
         moved = np.searchsorted(codec.labels, self.codec.labels)
         if len(moved) == len(codec.labels):
             return replace(self, codec=codec)
-        table = np.append(moved, -1).astype(np.int16)
+        table = np.append(moved, -1)
 
-        def recode(labels: Any) -> Any:
+        def recode(labels: Any, dtype: type) -> Any:
             is_same = labels is None or moved[-1] == len(moved) - 1
-            return labels if is_same else store.keep(table[labels], is_lasting=True)
+            return labels if is_same else store.keep(table.astype(dtype)[labels], is_lasting=True)
 
         examples = []
         for example in self.examples:
@@ -170,8 +170,8 @@ class Lessons(Shipped):
             examples.append(
                 replace(
                     example,
-                    labels=recode(example.labels),
-                    ballot=recode(example.ballot),
+                    labels=recode(example.labels, _narrowest(codec)),
+                    ballot=recode(example.ballot, np.int16),
                     counts=counts,
                 )
             )
@@ -204,6 +204,10 @@ class Lessons(Shipped):
                     },
                 )
             yield example
+
+
+def _narrowest(codec: LabelCodec) -> type:
+    return np.int8 if len(codec.labels) < np.iinfo(np.int8).max else np.int16
 
 
 def _index_of(data: TrainingSet, matcher: Any) -> Index | None:
@@ -273,7 +277,7 @@ def _read_example(
         None if data.groups is None else data.groups[position],
         data.positions[position],
         np.array(resize_map(pixels, shape)) if keeps_pixels else None,
-        working,
+        working.astype(_narrowest(data.codec)),
         ballot,
         np.bincount(working.ravel() + 1, minlength=len(data.codec.labels) + 1)[1:],
         fingerprint(working, ballot),
