@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpmg._estimator import ImageEstimator
 from skpmg._maps import resize_map, upsampled_best
-from skpmg._parallel import parallel_map
+from skpmg._parallel import Shipped, parallel_map
 from skpmg._parameters import check_groups, check_real, is_one_of, refuse
 from skpmg._resources import check_fits_in_memory
 from skpmg.graph import MatchField
@@ -39,7 +39,7 @@ def read_picture(image_format: ImageFormat | None, item: Any, name: str) -> Pict
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingSet(Shipped):
     """The labelled images of a call to `fit`. Nothing is decoded until it is asked for."""
 
     items: list[Any]  # all images, or all MatchFields
