@@ -92,7 +92,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
     ----------
     library_ : Catalog
         The ids and groups of the library's images.
-    objective_ : ndarray of shape (n_iter_ + 1,)
+    objective_ : ndarray of shape (`n_iter_` + 1,)
         The mean cost of the searched matches after initialisation and after each iteration of
         the latest search.
     n_iter_ : int
