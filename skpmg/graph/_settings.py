@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skpmg._cache import fingerprint
 from skpmg._parameters import check_choice, check_integer, check_real, is_one_of, refuse
 from skpmg.features._maps import is_feature_source
 from skpmg.graph._cost import PatchShape
@@ -93,7 +94,10 @@ def empty_index(params: Any, extractor: Extractor, sample: Sequence[Pyramid], se
         seed=seed,
     )
     shard_size = None if params.shard_size is None else int(params.shard_size)
-    return Index(extractor, settings, shape, _fit_projection(sample, shape), shard_size)
+    projection = _fit_projection(sample, shape)
+    # The sample may hold images that do not enter the library, so the cache has to know of it.
+    history = fingerprint(projection.axes, projection.offset)
+    return Index(extractor, settings, shape, projection, shard_size, history=history)
 
 
 def _fit_projection(sample: Sequence[Pyramid], shape: PatchShape) -> Projection:

@@ -1,6 +1,6 @@
 """Why a pixel got its label: the library patches that voted on it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -52,27 +52,28 @@ def list_votes(
     """Return a pixel's votes, heaviest first. `origins` is `Vote.image` by library position."""
     catalog, (height, width) = view.voters.catalog, view.voters.catalog.patch_size
     weights = _pixel_weights(view, row, col)
-    total, votes = weights.total(), []
-    for (_, label, plane, flip, top, left, cost), weight in weights.most_common():
+    total, votes = sum(weights.values()), []
+    for (_, label, plane, flip, top, left, cost), weight in weights.items():
         image, (n_rows, n_cols) = int(catalog.plane_images[plane]), catalog.shapes[plane].tolist()
         box = top / n_rows, left / n_cols, (top + height) / n_rows, (left + width) / n_cols
         source = origins[image], catalog.ids[image], box, flip, cost
         place = image, plane - int(catalog.first_plane[image]), top, left
         votes.append(Vote(classes[label].item(), weight / total, *source, *place))
-    return votes
+    return sorted(votes, key=lambda vote: -vote.weight)
 
 
-def _pixel_weights(view: View, row: int, col: int) -> Counter:
+def _pixel_weights(view: View, row: int, col: int) -> dict[Any, float]:
     """Trace a pixel back through the two enlargements of `View.votes` and `predict_proba`."""
-    finest, weights = view.voters.shape_of(view.field.levels[0]), Counter[Any]()
+    finest, weights = view.voters.shape_of(view.field.levels[0]), defaultdict[Any, float](float)
     for cell, cell_share in _blended_cells((row, col), view.field.image.shape, finest):
-        found = Counter[Any]()
+        found = defaultdict[Any, float](float)
         for level in view.field.levels:
             for (y, x), share in _blended_cells(cell, finest, view.voters.shape_of(level)):
                 for vote, weight in _cell_votes(view, level, y, x):
                     found[vote] += share * weight
-        total = found.total()
-        weights.update({vote: cell_share * weight / total for vote, weight in found.items()})
+        total = sum(found.values())
+        for vote, weight in found.items():
+            weights[vote] += cell_share * weight / total
     return weights
 
 

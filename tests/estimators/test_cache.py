@@ -157,6 +157,8 @@ def test_groups_order_and_growth_have_cache_entries_of_their_own(tmp_path):
     steps = [
         lambda model: model.fit(*TRAIN),
         lambda model: model.fit(*TRAIN, groups=np.arange(8) // 4),
+        lambda model: model.fit(X[:8], [np.full((24, 32), -1), *Y[1:8]]),
+        lambda model: model.fit([255 - X[0], *X[1:8]], [np.full((24, 32), -1), *Y[1:8]]),
         lambda model: model.fit(X[7::-1], Y[7::-1]),
         lambda model: model.fit(X[:4], Y[:4]).partial_fit(X[4:8], Y[4:8]),
         lambda model: model.fit(*TRAIN).relabel(X[:1], Y[1:2]),
