@@ -28,8 +28,9 @@ print(search.best_params_)
 scores = search.cv_results_["mean_test_score"].reshape(len(sizes), len(weights))
 _, ax = plt.subplots(figsize=(6, 4))
 for size, curve in zip(sizes, scores, strict=True):
-    ax.plot(list(map(str, weights)), curve, marker="o", label=f"{size} × {size} patches")
+    ax.plot(curve, marker="o", label=f"{size} × {size} patches")
 ax.set(xlabel="pairwise_weight", ylabel="Mean IoU, cross-validated")
+ax.set_xticks(range(len(weights)), weights)
 ax.legend(frameon=False)
 
 Path("skpmg-output").mkdir(exist_ok=True)
