@@ -32,6 +32,8 @@ HOMES = {
     "graph.Settings": "skpmg.graph._search.Settings",
     "graph.Tree": "skpmg.graph._tree.Tree",
     "transfer.Appearance": "skpmg.transfer._appearance.Appearance",
+    "transfer.BoostedTrees": "skpmg.transfer._boosting.BoostedTrees",
+    "transfer.Calibration": "skpmg.transfer._classical.Calibration",
     "transfer.ClassicalUnary": "skpmg.transfer._classical.ClassicalUnary",
     "transfer.CoarseStage": "skpmg.transfer._stacked.CoarseStage",
     "transfer.Example": "skpmg.transfer._course.Example",

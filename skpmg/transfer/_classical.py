@@ -1,29 +1,26 @@
-"""The paper's learnt unaries, and a user's classifier: scikit-learn models on a pixel's features.
+"""The paper's learnt unaries, and a user's classifier, on a pixel's features.
 
 "linear" is the θ of equation 4, on log votes. "boosted" is section 5.2, on those and on colour,
 texture and position.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import ThreadpoolController
 
 from skpmg._parallel import parallel_map
 from skpmg.features._filters import filter_bank, to_bands
 from skpmg.features._pooling import blur
+from skpmg.transfer._boosting import BoostedTrees
 from skpmg.transfer._columns import dense_columns
 from skpmg.transfer._course import Course, Rows
-from skpmg.transfer._unary import normalized
+from skpmg.transfer._unary import best_tilt, normalized
 from skpmg.transfer._view import View
 
 _N_ROWS, _MOST_PIXELS, _MOST_IMAGES = 60_000, 80_000_000, 1000
@@ -36,11 +33,39 @@ _thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
+class Calibration:
+    """The θ of equation 4: softmax regression on the features, or on boosted trees' scores."""
+
+    classes_: np.ndarray
+    trees: BoostedTrees | None
+    weights: np.ndarray
+    biases: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, values: np.ndarray, labels: np.ndarray, is_boosted: bool, seed: int
+    ) -> "Calibration":
+        classes, indices = np.unique(labels, return_inverse=True)
+        trees = BoostedTrees.fit(values, indices, len(classes), seed) if is_boosted else None
+        inputs = values if trees is None else trees.scores(values)
+        mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.1
+        model = LogisticRegression(max_iter=300, tol=1e-3).fit((inputs - mean) / spread, indices)
+        weights, biases = (model.coef_ / spread).T, model.intercept_
+        if len(classes) == 2:
+            weights, biases = np.hstack([0 * weights, weights]), np.append(0, biases)
+        return cls(classes, trees, weights.astype(np.float32), biases - mean @ weights)
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        inputs = values if self.trees is None else self.trees.scores(values)
+        return softmax(inputs @ self.weights + self.biases.astype(np.float32), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class ClassicalUnary:
     models: tuple[Any, ...]  # one without each fold, then one on everything
     correction: np.ndarray  # undoes the oversampling of rare classes
     sees_pixels: bool
-    tilt: None = None
+    tilt: np.ndarray | None = None
 
     @classmethod
     def fit(cls, course: Course, kind: Any) -> "ClassicalUnary":
@@ -54,16 +79,26 @@ class ClassicalUnary:
         models = parallel_map(
             _fit_one, folds, shared=(kind, rows, course.seed), n_jobs=course.n_jobs
         )
-        return cls(tuple(models), (1 / rows.rates).astype(np.float32), sees_pixels)
+        self = cls(tuple(models), (1 / rows.rates).astype(np.float32), sees_pixels)
+        held_out = np.zeros((len(rows.labels), course.n_classes), np.float32)
+        for fold in np.unique(rows.folds):
+            held_out[rows.folds == fold] = self._score(rows.values[rows.folds == fold], fold)
+        weights = self.correction[rows.labels]
+        return replace(self, tilt=best_tilt(np.log(held_out), rows.labels, weights, course.counts))
 
     def probabilities(self, view: View, fold: int | None = None) -> np.ndarray:
-        model, maps = self.models[-1 if fold is None else fold], _describe(self.sees_pixels, view)
+        maps = _describe(self.sees_pixels, view)
         shape = view.grid(_CELL) if self.sees_pixels else maps[0].shape[:2]
-        columns = dense_columns(maps, shape)
+        return self._score(dense_columns(maps, shape), -1 if fold is None else fold).reshape(
+            *shape, -1
+        )
+
+    def _score(self, columns: np.ndarray, fold: int) -> np.ndarray:
+        model = self.models[fold]
         result = np.zeros((len(columns), len(self.correction)), np.float32)
         with _thread_pools().limit(limits=1, user_api="openmp"):
             result[:, model.classes_] = _class_scores(model, columns)
-        return normalized(result * self.correction + np.float32(1e-12)).reshape(*shape, -1)
+        return normalized(result * self.correction + np.float32(1e-12))
 
 
 def _describe_for_training(
@@ -93,7 +128,9 @@ def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
         kept = kept[:: len(kept) // _FOLD_ROWS + 1] if len(kept) else np.arange(len(rows.folds))
     values, labels = rows.values[kept], rows.labels[kept]
     if labels.min() == labels.max():
-        return DummyClassifier().fit(values, labels)
+        return Calibration(
+            labels[:1], None, np.zeros((values.shape[1], 1), np.float32), np.zeros(1)
+        )
     with _thread_pools().limit(limits=1, user_api="openmp"):
         if not isinstance(kind, str):
             model = clone(kind)
@@ -101,20 +138,7 @@ def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
                 k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
             ]
             return model.set_params(**dict.fromkeys(unseeded, seed)).fit(values, labels)
-        if kind == "linear":
-            return make_pipeline(StandardScaler(), LogisticRegression(max_iter=300, tol=1e-3)).fit(
-                values, labels
-            )
-        trees = HistGradientBoostingClassifier(
-            learning_rate=0.2,
-            max_iter=100,
-            max_depth=2,
-            l2_regularization=10,
-            max_bins=63,
-            early_stopping=False,
-            random_state=seed,
-        )
-        return trees.fit(values, labels)
+        return Calibration.fit(values, labels, kind == "boosted", seed)
 
 
 def _class_scores(model: Any, columns: np.ndarray) -> np.ndarray:

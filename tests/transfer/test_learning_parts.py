@@ -4,6 +4,7 @@ from scipy.special import log_softmax
 from sklearn.kernel_ridge import KernelRidge
 
 from skpmg._maps import resize_map
+from skpmg.transfer._boosting import BoostedTrees
 from skpmg.transfer._columns import dense_columns, halve, restore, sample_columns
 from skpmg.transfer._network import Network, Schedule, _backpropagate, softmax, statistics
 from skpmg.transfer._scene import SceneModel
@@ -87,3 +88,19 @@ def test_scene_scores_of_training_images_leave_their_group_out():
         SceneModel.fit([[vector] for vector in vectors], random.permutation(shares), groups, ids)
         is None
     )
+
+
+def test_boosted_trees_are_walked_rightly_and_learn_interactions():
+    values = np.random.default_rng(0).normal(size=(3000, 4)).astype(np.float32)
+    labels = np.where(values[:, 0] > 0.5, 0, 1 + (values[:, 1] * (values[:, 2] - 0.3) > 0))
+    trees = BoostedTrees.fit(values[:2000], labels[:2000], 3, seed=0)
+    scores, expected = trees.scores(values), np.zeros(3)
+    for turn, label in np.ndindex(100, 3):
+        goes_right = (
+            values[-1, trees.features[turn, label]] > trees.thresholds[turn, label]
+        ).astype(int)
+        expected[label] += trees.leaves[
+            turn, label, 2 * goes_right[0] + goes_right[1 + goes_right[0]]
+        ]
+    assert np.allclose(scores[-1], expected, atol=1e-3)
+    assert np.mean(scores[2000:].argmax(axis=1) == labels[2000:]) > 0.93
