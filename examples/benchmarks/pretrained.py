@@ -13,7 +13,6 @@ import time
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
@@ -25,7 +24,7 @@ from skpmg.metrics import class_accuracy, mean_iou, pixel_accuracy
 
 LOADERS = {"stanford": load_stanford, "msrc": load_msrc, "camvid": load_camvid}
 PROBE_C = 0.001  # the best of 0.01, 0.001 and 0.0002 on held-out Stanford training images
-N_TIMED = 10
+N_TIMED = 5
 
 
 def labelled_cells(maps, masks):
@@ -61,9 +60,10 @@ def time_matching(images, maps, n_library):
     graph.transform(images[n_library:])
     ours = (time.process_time() - start) / N_TIMED
     cells = [normalize(values.reshape(-1, values.shape[2])) for values in maps]
-    search = NearestNeighbors(n_neighbors=30, algorithm="brute").fit(np.vstack(cells[:n_library]))
+    library = np.vstack(cells[:n_library])
     start = time.process_time()
-    search.kneighbors(np.vstack(cells[n_library:]))
+    for queries in cells[n_library:]:
+        np.argpartition(queries @ library.T, -30, axis=1)
     exact = (time.process_time() - start) / N_TIMED
     print(f"Matching an image: graph {ours:.3f} s, exact 30-NN {exact:.3f} s, {exact / ours:.0f} ×")
 

@@ -30,7 +30,7 @@ class Display:
     ax_: Any
 
     def _panels(
-        self, ax: Any, titles: Sequence[str], shape: Sequence[int], margin: float = 0.0
+        self, ax: Any, titles: Sequence[str], shape: Sequence[float], margin: float = 0.0
     ) -> list[Axes]:
         """Return one titled axes for each panel: the user's, or those of a new figure."""
         if ax is None:

@@ -95,8 +95,9 @@ class ConvergenceDisplay(Display):
                 line.set_label(name)
             self.lines_.append(line)
         # matplotlib calls a line without a name "_child" and a number.
-        if named := [line for line in panel.lines if not line.get_label().startswith("_child")]:
-            literal_legend(panel, named, [line.get_label() for line in named])
+        names = {line: str(line.get_label()) for line in panel.lines}
+        if named := [line for line in names if not names[line].startswith("_child")]:
+            literal_legend(panel, named, [names[line] for line in named])
         panel.set_xlabel("Iteration")
         panel.set_ylabel(self.ylabel, **LITERAL)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
