@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from skpmg._cache import fingerprint
+
 # They say how work is done, not what comes of it, and so may change on a fitted estimator.
 RUNNING_PARAMETERS = ("memory", "n_jobs", "verbose")
 
 
 def spell(value: Any) -> str:
     """Write a parameter's value as text that survives pickling and saving."""
+    if isinstance(value, np.ndarray) and value.ndim > 1 and value.size > 1024:
+        return fingerprint(value)  # an image or a feature map, whose text would take minutes
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if value is None or isinstance(value, str | Real | os.PathLike):

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import clone
 
 from skpmg import LabelTransferClassifier, LatentCRFBoFSegmenter, PatchMatchGraphTransformer
+from skpmg._parameters import spell
 from skpmg._tiles import Window
 from skpmg.datasets import make_scenes
 from skpmg.features import PrecomputedFeatures
@@ -115,6 +116,11 @@ def test_precomputed_maps_are_not_copied_and_allow_no_data():
     features = PrecomputedFeatures([image, X[1]], MAPS[:2])
     assert clone(features).maps is features.maps
     assert len(PatchMatchGraphTransformer(features=features).fit([image, X[1]]).library_) == 2
+
+
+def test_the_record_of_fitted_parameters_does_not_spell_out_the_maps():
+    assert len(spell(MAPS)) < 50 * len(MAPS)
+    assert spell(MAPS) == spell(pickle.loads(pickle.dumps(MAPS))) != spell(MAPS[::-1])
 
 
 @pytest.mark.parametrize(
