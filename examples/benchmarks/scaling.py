@@ -33,7 +33,7 @@ from skpmg import LabelTransferClassifier, PatchMatchGraphTransformer, metrics
 from skpmg.datasets import load_siftflow, read_image
 
 GIB = 2**30
-N_FIRST = 2476
+N_HELD_BACK = 12  # from the classifier, for "add"
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def report_accuracy(title, model, args):
 
 
 def classifier(args):
-    X, y = split(args, "train", N_FIRST)
+    X, y = split(args, "train", args.images - N_HELD_BACK)
     LabelTransferClassifier(20).fit(X[:4], y[:4])  # compiles the kernels
     with timed(f"fit on {len(X)} images"):
         model = LabelTransferClassifier(20).fit(X, y)
@@ -85,9 +85,9 @@ def load(args):
 
 
 def add(args):
-    X, y = (part[N_FIRST : N_FIRST + 10] for part in split(args, "train"))
+    X, y = (part[-N_HELD_BACK:][:10] for part in split(args, "train", args.images))
     model = skpmg.load(args.model)
-    few = split(args, "train", 30)
+    few = split(args, "train", 4)
     LabelTransferClassifier(20, unary="votes").fit(*few).partial_fit(X[:1], y[:1])  # compiles
     with timed("10 images added"):
         grown = copy.copy(model).partial_fit(X, y)
@@ -218,7 +218,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder that holds SIFT Flow")
     parser.add_argument("row", choices=rows)
     parser.add_argument("--model", type=Path, default=Path("skpmg-output/siftflow"))
-    parser.add_argument("--images", type=int, default=2488, help="for steps, dense and dask")
+    parser.add_argument("--images", type=int, default=2488, help="of the training split")
     parser.add_argument("--fields", type=int, help="for dense: how many images to fill in")
     parser.add_argument("--unary", default="stacked", help="for steps")
     parser.add_argument("--side", type=int, default=256, help="of the crops, for sizes")
