@@ -65,7 +65,8 @@ def pairwise_curve(images):
 
 def main():
     images = camvid40(parse(__doc__, ())[0])[::2]
-    curve(images[:3], moves=MOVES)  # compiles the kernels
+    for init in ("tree", "random"):  # compiles the kernels
+        curve(images[:3], init=init, moves=MOVES)
     curves = {"all moves": curve(images, init="random", moves=MOVES)}
     for move in MOVES:
         others = tuple(other for other in MOVES if other != move)

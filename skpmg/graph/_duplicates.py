@@ -17,6 +17,7 @@ _BLOCK = 1024
 # Two images overlap if this share of one's patches match the other at one displacement, each at
 # under this share of its list's worst cost.
 _COPY_SHARE, _COPY_COST = 0.1, 0.6
+_COPY_PATCHES = 16  # fewer agree by chance in a tiny image
 
 Pair = tuple[int, int]
 
@@ -69,9 +70,8 @@ def overlapping_images(matches: PackedMatches, image_of_plane: np.ndarray) -> np
         ((planes << 2 | flips) << 36) + ((down + (1 << 17)) >> 2 << 18) + ((right + (1 << 17)) >> 2)
     )
     moves, counts = np.unique(moves, return_counts=True)
-    return np.unique(
-        image_of_plane[moves[counts >= _COPY_SHARE * matches.costs[..., 0].size] >> 38]
-    )
+    least = max(_COPY_PATCHES, _COPY_SHARE * matches.costs[..., 0].size)
+    return np.unique(image_of_plane[moves[counts >= least] >> 38])
 
 
 def number_groups(

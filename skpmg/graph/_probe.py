@@ -52,7 +52,8 @@ class Probe:
     def aim_at(self, planes: np.ndarray) -> "Probe":
         """Get ready to score matches into the library that has this plane table."""
         score, descend, buffer_bytes = cost_routines(self.shape)
-        self._buffer = np.zeros(buffer_bytes + 64, np.uint8)
+        # `record` holds only their addresses.
+        self._planes, self._buffer = planes, np.zeros(buffer_bytes + 64, np.uint8)
         aligned = -(-self._buffer.ctypes.data // 64) * 64
         self.record[:QUERY_PITCH] = score.address, descend.address, planes.ctypes.data, aligned
         return self

@@ -35,7 +35,7 @@ _FEW_NEIGHBORS = 5  # enrichment is weak with fewer, so the tree is asked in eve
 # Cheap patches have little to gain, so early iterations skip those below these shares of the
 # level's mean cost.
 QUICK_ITERATIONS = 3
-_OFFER_FLOOR, _LOCAL_FLOOR, _FILL_LOCAL_FLOOR = 0.6, 0.3, 0.6
+_OFFER_FLOOR, _LOCAL_FLOOR = 0.4, 0.3
 
 # Given a band of patches, a move returns a row of offers for each.
 Move = Callable[[slice], np.ndarray]
@@ -156,7 +156,7 @@ class LevelSearch:
         codes, costs = backbone.unpack(PENDING_FORWARD, half, is_all_pending=True)
         self.codes[::2, ::2], self.costs[::2, ::2] = codes, costs
         before = _typical_cost(codes, costs)
-        self._sweep(0, [], 1, int(_FILL_LOCAL_FLOOR * before), n_neighbors=4)
+        self._sweep(0, [], 1, int(_LOCAL_FLOOR * before), n_neighbors=4)
         self.complete()
         return 1 - _typical_cost(codes, self.costs[::2, ::2]) / before if before else 0.0
 

@@ -73,7 +73,8 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         The values that map to 0–255.
     ignore_label : int or None, default=-1
         The void value in the `y` given to `fit`, besides negative ones; in colour-coded masks, 0
-        is black. In a pipeline on scribbles, give it the predictor's value.
+        is black. In a pipeline on scribbles, give it the predictor's value. With None, nothing
+        is void.
     shard_size : int, optional
         Split the library into shards of this many images. Each has a graph of its own, and an
         image is searched in all of them.

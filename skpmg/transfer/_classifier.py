@@ -60,7 +60,8 @@ class LabelTransferClassifier(BaseSegmenter):
     classes : array-like of int, optional
         All the labels, for when the training masks may lack some.
     ignore_label : "auto", int or None, default="auto"
-        The void value, besides negative ones. With "auto", ambiguous masks are an error.
+        The void value, besides negative ones. With "auto", ambiguous masks are an error; with
+        None, nothing is void.
     palette : dict, sequence of colours or path, optional
         The label of each colour of colour-coded masks.
     memory : path or joblib.Memory, optional
@@ -160,7 +161,8 @@ class LabelTransferClassifier(BaseSegmenter):
     def fit_out_of_fold(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
         """Fit, and return probabilities for the training images, for a further model to learn on.
 
-        Each comes from the votes of other groups and from a unary that was trained without it.
+        Each comes from the votes of other groups and from a unary that was trained without it;
+        where there are too few groups for that, without each block of it in turn.
         The parameters are those of `fit`.
 
         Returns
@@ -199,6 +201,9 @@ class LabelTransferClassifier(BaseSegmenter):
     def relabel(self, X: Any, y: Any) -> Self:
         """Replace the labels of training images, with no matching.
 
+        An image that was mostly void is still matched only where its first labels were. To use
+        labels added elsewhere in it, `remove` it and pass it to `partial_fit`.
+
         Parameters
         ----------
         X : sequence of images or of MatchField
@@ -233,7 +238,8 @@ class LabelTransferClassifier(BaseSegmenter):
                 "This estimator does not own its matcher. Call remove on that, then fit."
             )
         self._check_parameters_unchanged()
-        matcher = running(self, self.matcher_).remove(X)
+        # Not positions: labels are found by id, so one of two copies cannot go alone.
+        matcher = running(self, self.matcher_).remove(check_images(X, allow=MatchField))
         lessons = self.lessons_.within(matcher.library_)
         model = revoted(self, self.model_, lessons)
         self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
@@ -392,14 +398,16 @@ class LabelTransferClassifier(BaseSegmenter):
         self, data: TrainingSet, matcher: Any, lessons: Lessons, progress: FitProgress | None
     ) -> None:
         """Take changed lessons, and train again if they call for it."""
-        has_new_class = data.codec.labels != self.label_codec_.labels
-        is_stale = lessons.n_unlearnt >= _STALE_SHARE * len(lessons.examples)
+        moved = np.searchsorted(data.codec.labels, self.label_codec_.labels)
+        # A class that was listed but never seen has been learnt as absent, by both stages.
+        is_first_seen = bool(((self.lessons_.counts() == 0) & (lessons.counts()[moved] > 0)).any())
+        has_new_class = is_first_seen or data.codec.labels != self.label_codec_.labels
+        is_stale = is_first_seen or lessons.n_unlearnt >= _STALE_SHARE * len(lessons.examples)
         if self._owns_matcher() and (is_stale or has_new_class):
             trainer = Trainer.prepare(self, lessons, matcher, self.seed_)
             if is_stale:
                 model, lessons = trainer.train(progress), lessons.learnt()
             else:
-                moved = np.searchsorted(data.codec.labels, self.label_codec_.labels)
                 model = trainer.adapt(self.model_, moved, progress)
         elif has_new_class and not is_one_of(self.unary, ["votes"]):
             raise ValueError(

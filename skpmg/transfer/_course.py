@@ -142,7 +142,17 @@ class Course(Shipped):
         down, across = (
             ((view.position(shape) * signs + 1) * (_BLOCKS_PER_SIDE / 2)).astype(np.int8).T
         )
-        return (2 * down + down // 2 + across + index % N_FOLDS).T % N_FOLDS
+        # Images of one group may show the same ground, so they share their blocks' folds.
+        return (2 * down + down // 2 + across + int(self.groups[index]) % N_FOLDS).T % N_FOLDS
+
+    @cached_property
+    def _library_groups(self) -> list[list[int]]:
+        """For each of `groups`, the voters' groups that hold its images or pieces of them."""
+        found: list[list[int]] = [[] for _ in range(self.groups.max() + 1)]
+        for example, group, pieces in zip(self.examples, self.groups, self.overlaps, strict=True):
+            positions = [*self.voters.catalog.positions.get(example.id, []), *pieces]
+            found[group] += self.voters.groups[positions].tolist()
+        return found
 
     def view(self, index: int) -> View:
         example = self.examples[index]
@@ -154,12 +164,7 @@ class Course(Shipped):
             field = self.source[index]
             if example.pixels is not None:
                 field = replace(field, picture=Picture(example.pixels))
-        silent = self.voters.own_group(example.id)
-        silent[self.overlaps[index]] = True
-        if example.ballot is None and example.group is not None:  # its id is not in the library
-            for other in self.examples:
-                if other.group == example.group:
-                    silent |= self.voters.own_group(other.id)
+        silent = np.isin(self.voters.groups, self._library_groups[self.groups[index]])
         return View(field, self.voters, silent, example.labels.shape)
 
     def area(self, indices: Sequence[int]) -> int:

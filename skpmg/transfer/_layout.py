@@ -36,8 +36,8 @@ class Layout:
         upright = share_a_pattern((maps - maps[:, ::-1]) / 2, maps)
         # Too few images cannot show that top and bottom are alike.
         barred = sideways | 2 * (upright or len(chosen) < 8)
-        if len(course.voters.catalog.flips) == 1:  # the user has said that mirror images differ
-            barred = 3
+        # By leaving out the default flip, the user has said that left and right differ.
+        barred |= {(0,): 3, (0, 2): 1}.get(course.voters.catalog.flips, 0)
         return cls(
             share_a_pattern(maps, maps), tuple(flip for flip in range(4) if not flip & barred)
         )

@@ -99,10 +99,12 @@ class Lessons(Shipped):
 
     def within(self, catalog: Catalog) -> "Lessons":
         """Move to a library that has gained or lost images."""
-        kept = [e for e in self.examples if e.id in catalog.positions]
+        kept = [e for e in self.examples if e.ballot is None or e.id in catalog.positions]
         for example in kept:
+            if example.ballot is None:
+                continue
             size = _shapes_of(catalog, example.id).prod(axis=1).sum() * self.detail**2
-            if example.ballot is not None and len(example.ballot) != size:
+            if len(example.ballot) != size:
                 raise ValueError("These fields come from a library with other settings. Call fit.")
         return replace(self, catalog=catalog, examples=tuple(kept))
 

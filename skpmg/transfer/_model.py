@@ -1,5 +1,6 @@
 """The fitted label transfer: from a field to probabilities and labels, and how it is trained."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from skpmg._tiles import blend_tiles
 from skpmg.graph import MatchField
 from skpmg.transfer._course import Course
 from skpmg.transfer._smoothing import CANDIDATES, smooth, solve
-from skpmg.transfer._unary import Unary, count_hits, merit, normalized
+from skpmg.transfer._unary import Unary, VoteUnary, count_hits, merit, normalized
 from skpmg.transfer._view import Resolution, View
 from skpmg.transfer._votes import Voters
 
@@ -35,6 +36,8 @@ class Model(Shipped):
         return View(field, self.voters, self.voters.own_group(field.image_id), shape)
 
     def probabilities(self, field: MatchField, memory: Any = None) -> np.ndarray:
+        if isinstance(self.unary, VoteUnary) and np.count_nonzero(self.unary.prior) > 1:
+            self._check_for_votes(field)
         key = fingerprint(self.key, field.key)
         return self._weighted(
             remember(memory, key, lambda: self._tiled(self.view(field), self.unary.probabilities))
@@ -79,6 +82,14 @@ class Model(Shipped):
             while 0 <= best + step < len(CANDIDATES) and score(best + step) > score(best):
                 best += step
         return replace(self, pairwise_weight=CANDIDATES[best])
+
+    def _check_for_votes(self, field: MatchField) -> None:
+        if self.voters.own_group(field.image_id).all():
+            warnings.warn(
+                "An image never votes on itself or its group, and the library holds no other, so "
+                'every pixel gets the commonest class. Use unary="stacked" to label such an image.',
+                stacklevel=2,
+            )
 
     def _held_out(self, course: Course, index: int, tile: View) -> np.ndarray:
         first, *others = np.unique(course.folds(index, tile, tile.grid(4))).tolist()

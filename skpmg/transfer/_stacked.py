@@ -50,6 +50,7 @@ class CoarseStage:
     scene: SceneModel | None = None
     networks: tuple[Network, ...] = ()  # one without each fold
     folds: dict[str, int] | None = None  # of the images that it learnt from
+    unseen: np.ndarray | None = None  # (n_folds, n_classes): 1 where a network never met a class
 
     @classmethod
     def fit(cls, course: Course, layout: Layout) -> "CoarseStage":
@@ -72,7 +73,12 @@ class CoarseStage:
         networks = _train_folds(course, rows, range(course.n_folds), schedule, has_skip=False)
         folds = course.image_folds
         by_id = None if folds is None else {course.examples[i].id: int(folds[i]) for i in chosen}
-        return replace(self, scene=scene, networks=networks, folds=by_id)
+        met = [
+            np.bincount(rows.labels[rows.folds != fold], minlength=course.n_classes)
+            for fold in range(course.n_folds)
+        ]
+        unseen = np.equal(met, 0).astype(np.float32)
+        return replace(self, scene=scene, networks=networks, folds=by_id, unseen=unseen)
 
     def evidence(self, view: View) -> Evidence:
         look = Look(view.pixels, self.appearance.unit)
@@ -92,18 +98,16 @@ class CoarseStage:
         maps, shape = evidence.maps, evidence.look.coarse
         if self.scene is not None:
             maps = [*maps, self.scene.scores(evidence.vectors, evidence.image_id)[None, None]]
-        shares = [
-            1 / len(self.networks) if folds is None else np.equal(folds, fold)
-            for fold in range(len(self.networks))
-        ]
-        used = [fold for fold, share in enumerate(shares) if np.any(share)]
         inputs = self.networks[0].standardized(maps)
-        parts = (
-            softmax(self.networks[f].logits(inputs, shape))
-            * np.asarray(shares[f], np.float32)[..., None]
-            for f in used
-        )
-        return sum(parts, np.zeros(1, np.float32))
+        used = range(len(self.networks)) if folds is None else np.unique(folds).tolist()
+        parts = np.array([softmax(self.networks[fold].logits(inputs, shape)) for fold in used])
+        if folds is None:
+            # A network stands aside as far as the others see a class that it never met.
+            assert self.unseen is not None
+            shares = 1.001 - np.tensordot(self.unseen, parts.max(axis=0), (1, 2)).clip(max=1)
+        else:
+            shares = np.equal.outer(used, np.broadcast_to(folds, shape)).astype(np.float32)
+        return np.einsum("fhw,fhwc->hwc", shares / shares.sum(axis=0), parts)
 
     def _describe_for_training(
         self, course: Course, index: int, view: View, labels: np.ndarray
