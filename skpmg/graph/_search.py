@@ -6,6 +6,7 @@ in the patches between. That costs less than half as much as searching them all.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -91,7 +92,7 @@ class LevelSearch:
         seed: int,
         spacing: int,
         rows: range | None = None,
-        start: tuple[np.ndarray, np.ndarray] | None = None,
+        start: Any = None,
     ) -> None:
         self.library, self.settings, self.probe = library, settings, probe
         self.group, self.spacing, self.seed = group, spacing, seed
