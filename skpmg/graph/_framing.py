@@ -13,7 +13,7 @@ import numpy as np
 from skpmg._maps import resize_map, scaled_shape
 from skpmg.features._pixels import to_grey
 
-SCENE_SIDE = 160  # the paper's
+SCENE_SIDE, SCENE_SHORT_SIDE = 160, 128  # the paper's sizes, for its oblong and its square images
 PIXEL_BUDGET = 1_000_000  # a small library can afford a finer level
 _USUAL_SIZE_RATIO = 2**0.5  # the pyramid bridges this much
 _N_OCTAVES, _LARGEST_CROP = 4, 1024
@@ -80,7 +80,8 @@ class Framing:
         miniatures = [resize_map(_thinned(pixels), (16, 16)) for pixels in sample]
         is_upright = _share_a_top(np.array(miniatures, np.float32))
         area = np.mean([pixels[..., 0].size for pixels in usual])
-        scale = max(SCENE_SIDE / side, float(np.sqrt(PIXEL_BUDGET / (n_images * area))))
+        fitted = min(SCENE_SIDE / side, SCENE_SHORT_SIDE * side / float(area))
+        scale = max(fitted, float(np.sqrt(PIXEL_BUDGET / (n_images * area))))
         spectra = np.array([spectrum(pixels, 1) for pixels in usual])
         deviations = spectra - spectra.mean(axis=0)
         prior = _PRIOR_IMAGES * _PRIOR_SPREAD**2 * (np.eye(_N_OCTAVES) / 2 + 2)

@@ -5,6 +5,7 @@ import pytest
 from skpmg import PatchMatchGraphTransformer
 from skpmg.datasets import make_scenes
 from skpmg.features import lab_edge_row
+from skpmg.graph._framing import Framing
 from tests.graph import naive
 
 
@@ -84,3 +85,9 @@ def test_a_larger_photo_is_shrunk_and_a_larger_frame_is_not():
     enlarged = cv2.resize(small[12], (192, 192), interpolation=cv2.INTER_CUBIC)
     graph = PatchMatchGraphTransformer(1, max_iter=0).fit(small[:12])
     assert graph.transform([enlarged])[0].zoom == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(("shape", "finest"), [((240, 320), (120, 160)), ((256, 256), (128, 128))])
+def test_a_large_library_is_searched_at_the_papers_size(shape, finest):
+    framing = Framing.fit(make_scenes(2, shape=shape)[0], n_images=1000)
+    assert np.allclose(np.multiply(shape, framing.scale), finest)
