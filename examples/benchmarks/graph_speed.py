@@ -119,12 +119,13 @@ def shapes(data):
 def votes(data):
     for name in ("msrc", "stanford"):
         X, y, X_test, y_test = load(data, name)
-        matcher = PatchMatchGraphTransformer(stride=2, **PAPER)
-        model = LabelTransferClassifier(matcher=matcher, unary="votes", pairwise_weight=0)
-        model.fit(X[:3], y[:3]).predict(X[3:4])
-        with clock() as run:
-            predicted = model.fit(X, y).predict(X_test)
-        row(name, scores(y_test, predicted), f"{run.cpu:.1f} CPU s")
+        for title, settings in (("the paper's features", {"stride": 2, **PAPER}), ("defaults", {})):
+            matcher = PatchMatchGraphTransformer(**settings)
+            model = LabelTransferClassifier(matcher=matcher, unary="votes", pairwise_weight=0)
+            model.fit(X[:12], y[:12]).predict(X[12:13])
+            with clock() as run:
+                predicted = model.fit(X, y).predict(X_test)
+            row(name, title, scores(y_test, predicted), f"{run.cpu:.1f} CPU s")
 
 
 def duplicates(data):
