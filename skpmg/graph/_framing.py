@@ -34,10 +34,13 @@ def share_a_pattern(parts: np.ndarray, maps: np.ndarray) -> bool:
         return False
     scales = np.sqrt(np.square(maps).reshape(n, -1).mean(axis=1, keepdims=True)) + 1e-6
     patterns = parts.reshape(n, -1) / scales
-    # Each image against the mean of the others, which is 0 on average if they share nothing.
-    agreement = (patterns * (patterns.sum(axis=0) - patterns)).mean(axis=1) / (n - 1)
-    error = agreement.std() / np.sqrt(n)
-    return bool(agreement.mean() > max(_LEAST_LAYOUT, _LEAST_SIGNIFICANCE * error))
+    # Each image against each other, which is 0 on average if they share nothing.
+    agreement = patterns @ patterns.T / patterns.shape[1]
+    np.fill_diagonal(agreement, 0)
+    by_image = agreement.sum(axis=1) / (n - 1)
+    # The first error suits a strong pattern in few images, the second a faint one in many.
+    errors = by_image.std() / np.sqrt(n), np.sqrt(2 * np.square(agreement).sum()) / (n * (n - 1))
+    return bool(by_image.mean() > max(_LEAST_LAYOUT, _LEAST_SIGNIFICANCE * min(errors)))
 
 
 def _share_a_top(miniatures: np.ndarray) -> bool:
