@@ -14,6 +14,7 @@ from skpmg import LabelTransferClassifier, PatchMatchGraphTransformer
 from skpmg.datasets import load_stanford, read_image
 
 PAPER = {"features": "lab_edge_row", "max_size": 160}
+MATCHERS = {"the paper's": {"stride": 2, **PAPER}, "defaults": {}, "stride=2": {"stride": 2}}
 
 
 def camvid40(data):
@@ -119,7 +120,7 @@ def shapes(data):
 def votes(data):
     for name in ("msrc", "stanford"):
         X, y, X_test, y_test = load(data, name)
-        for title, settings in (("the paper's features", {"stride": 2, **PAPER}), ("defaults", {})):
+        for title, settings in MATCHERS.items():
             matcher = PatchMatchGraphTransformer(**settings)
             model = LabelTransferClassifier(matcher=matcher, unary="votes", pairwise_weight=0)
             model.fit(X[:12], y[:12]).predict(X[12:13])
