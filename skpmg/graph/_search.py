@@ -6,7 +6,6 @@ in the patches between. That costs less than half as much as searching them all.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -83,6 +82,9 @@ def flat_patches(
 class LevelSearch:
     """The lists of one level, or of a strip of its rows, and the moves that improve them."""
 
+    codes: np.ndarray  # (rows, cols, k)
+    costs: np.ndarray
+
     def __init__(
         self,
         library: Library,
@@ -92,7 +94,7 @@ class LevelSearch:
         seed: int,
         spacing: int,
         rows: range | None = None,
-        start: Any = None,
+        start: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self.library, self.settings, self.probe = library, settings, probe
         self.group, self.spacing, self.seed = group, spacing, seed
