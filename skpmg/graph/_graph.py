@@ -124,9 +124,12 @@ class Graph(Tabled):
     ) -> Levels:
         """Match every `stride`-th patch of an image. `member` is its place in the library."""
         library, settings = self.library, self.settings
+        stored = None if member is None else [self.matches[p] for p in self.planes_of(member)]
+        if stored is not None and settings.spacing == settings.stride:
+            return stored
         probes = [_probe(library, settings, features) for features in levels]
         seeds = [random_seed(settings.seed, image_id, level) for level in range(len(levels))]
-        if member is None:
+        if stored is None:
             searches = [
                 LevelSearch(library, settings, probe, group, seed, settings.spacing)
                 for probe, seed in zip(probes, seeds, strict=True)
@@ -136,7 +139,7 @@ class Graph(Tabled):
             self._converge(searches)
             backbones = [searches.pop(0).pack() for _ in levels]
         else:
-            backbones = [self.matches[plane] for plane in self.planes_of(member)]
+            backbones = stored
         if settings.spacing == settings.stride:
             return backbones
         columns = zip(probes, seeds, backbones, strict=True)

@@ -101,6 +101,7 @@ class Model(Shipped):
 
     def _tiled(self, view: View, compute: Callable[[View], np.ndarray]) -> np.ndarray:
         tiles = view.tiles(self.resolution.tile, _TILE_OVERLAP)
+        # A view caches its pixels and votes, so each tile is scored on a copy that can be freed.
         return blend_tiles((tile.window, compute(replace(tile))) for tile in tiles)
 
     def _tilted(self, probabilities: np.ndarray) -> np.ndarray:

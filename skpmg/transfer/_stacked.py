@@ -188,9 +188,12 @@ class StackedUnary:
         look = evidence.look
         first = np.zeros((*look.coarse, self.n_classes), np.float32)
         first[..., self.coarse.classes] = self.coarse.probabilities(evidence, folds)
+        extra = []
         if len(self.coarse.classes) < self.n_classes:
-            # Votes answer for the classes that came after the coarse stage.
+            # The coarse stage cannot speak for a class that came after it. Votes answer for that
+            # class, and the network sees them and the coarse stage's own inputs.
             later = view.votes(shape=look.coarse)
+            extra = [np.sqrt(later), *evidence.maps[2:]]
             later[..., self.coarse.classes] = 0
             first = first * (1 - later.sum(axis=2, keepdims=True)).clip(0) + later
         fine = resize_map(first, look.fine)
@@ -200,10 +203,7 @@ class StackedUnary:
         maps = [*answers, look.filters, *evidence.details, *evidence.maps[:2]]
         if self.coarse.layout.has_places:
             maps.append(view.position(look.coarse))
-        if len(self.coarse.classes) < self.n_classes:
-            # The coarse stage cannot speak for a class that came after it.
-            maps += [np.sqrt(view.votes(shape=look.coarse)), *evidence.maps[2:]]
-        return maps
+        return maps + extra
 
     def _describe_for_training(
         self, course: Course, index: int, view: View, labels: np.ndarray
