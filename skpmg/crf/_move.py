@@ -153,16 +153,35 @@ def add_potts_terms(
 
 def minimum_cut(network: Network, n_vertices: int, n_arcs: int) -> tuple[np.ndarray, float]:
     """Return which vertices switch in the best move, and how far that lowers the energy."""
-    rise = network.rise[:n_vertices]
+    rise, forward, backward = _pooled(network, n_vertices, n_arcs)
     solver = maxflow.GraphFloat(n_vertices, n_arcs)
     vertices = solver.add_nodes(n_vertices)
     if n_arcs:
-        solver.add_edges(*(column[:n_arcs] for column in network[1:]))
+        solver.add_edges(network.tail[:n_arcs], network.head[:n_arcs], forward, backward)
     # Only the difference of a vertex's two terminal capacities counts, and it may be negative.
     solver.add_grid_tedges(vertices, rise, 0.0)
     solver.maxflow()
     switched = solver.get_grid_segments(vertices)
     return switched, _gain(network, n_arcs, switched)
+
+
+@kernel
+def _pooled(network: Network, n_vertices: int, n_arcs: int) -> tuple[np.ndarray, ...]:
+    """Return the same energy, with each rise pushed along the arcs as far as they allow.
+
+    Gains and losses cancel on the way, which leaves the solver far fewer paths to find.
+    """
+    rise, tail, head = network.rise[:n_vertices].copy(), network.tail, network.head
+    forward, backward = network.forward[:n_arcs].copy(), network.backward[:n_arcs].copy()
+    for step in range(2 * n_arcs):
+        arc = step if step < n_arcs else 2 * n_arcs - 1 - step
+        wanted = rise[tail[arc]] if step < n_arcs else -rise[head[arc]]
+        flow = min(max(wanted, -backward[arc]), forward[arc])
+        rise[tail[arc]] -= flow
+        rise[head[arc]] += flow
+        forward[arc] -= flow
+        backward[arc] += flow
+    return rise, forward, backward
 
 
 @kernel
