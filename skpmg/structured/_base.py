@@ -129,7 +129,8 @@ class BaseSSVM(BaseEstimator, ABC):
             if indices.dtype.kind not in "iu" or indices.min() < -size or indices.max() >= size:
                 raise ValueError(f"negativity_constraint must list indices of the {size} weights.")
             ceiling[indices] = ceiling[indices].clip(max=0)
-        return Problem(self.model, Inputs(X), Y, float(self.C), prior, ceiling, self.n_jobs)
+        inputs = Inputs(X if isinstance(X, np.ndarray) else list(X))
+        return Problem(self.model, inputs, Y, float(self.C), prior, ceiling, self.n_jobs)
 
     def _solve(self, problem: Problem) -> bool:
         """Set the fitted attributes; return False if ``max_iter`` cut the search short."""

@@ -7,7 +7,9 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
+from skpmg._jit import float_kernel
 from skpmg.structured._base import BaseSSVM, Iterate
+from skpmg.structured._batches import in_batches
 from skpmg.structured._problem import Problem
 from skpmg.structured._working_set import WorkingSet
 
@@ -20,6 +22,7 @@ class OneSlackSSVM(BaseSSVM):
 
     The learner for short weight vectors, however badly scaled. Between passes of inference it
     cuts with the planes that it has stored, near the best point on the line to the QP's solution.
+    A model that has its own ``batch_loss_augmented_inference`` is given many samples at a time.
 
     Parameters
     ----------
@@ -65,6 +68,7 @@ class OneSlackSSVM(BaseSSVM):
         self.logger = logger
 
     def _iterates(self, problem: Problem) -> Iterator[Iterate]:
+        problem = in_batches(problem)
         planes, cuts = WorkingSet(problem, self.inference_cache), _Cuts(problem)
         w = best = planes.w
         lowest, dual = np.inf, 0.0
@@ -82,35 +86,44 @@ class OneSlackSSVM(BaseSSVM):
             for _ in range(_MAX_CUTS_PER_PASS):
                 target, bound = cuts.solve()
                 dual = max(dual, bound)
-                slopes = planes.violations(target) - violations
-                if step := _line_search(problem, w, target - w, violations, slopes):
-                    w, violations = w + step * (target - w), violations + step * slopes
-                if problem.primal(w, violations.max(axis=1, initial=0).sum()) - dual <= enough:
+                slopes, direction = planes.violations(target) - violations, target - w
+                regularizer = (w - problem.prior) @ direction, direction @ direction
+                step, slack = _line_search(*regularizer, problem.C, violations, slopes)
+                w = w + step * direction if step else w
+                if problem.primal(w, slack) - dual <= enough:
                     break
                 cuts.add(planes, violations + 0.1 * (1 - step) * slopes)
             if w is best:  # its planes are known already
                 w = w + 0.1 * (target - w)
 
 
+@float_kernel
 def _line_search(
-    problem: Problem,
-    start: np.ndarray,
-    direction: np.ndarray,
-    violations: np.ndarray,
-    slopes: np.ndarray,
-) -> float:
-    """Return the best step from 0 to 1 according to the stored planes, by bisection."""
-    rows = np.arange(len(violations))
-    offset, curvature = (start - problem.prior) @ direction, direction @ direction
+    offset: float, curvature: float, C: float, violations: np.ndarray, slopes: np.ndarray
+) -> tuple[float, float]:
+    """Move the violations by the best step from 0 to 1; return it and the summed slack there.
+
+    The regulariser's derivative along the line is ``offset + step * curvature``.
+    """
     low, high = 0.0, 1.0
     for _ in range(10):
         middle = (low + high) / 2
-        active = (violations + middle * slopes).argmax(axis=1)
-        if offset + middle * curvature + problem.C * slopes[rows, active].sum() > 0:
-            high = middle
-        else:
-            low = middle
-    return low
+        derivative = offset + middle * curvature
+        for i in range(len(violations)):
+            highest, slope = -1e300, 0.0
+            for j in range(violations.shape[1]):
+                value = violations[i, j] + middle * slopes[i, j]
+                highest, slope = max(highest, value), slopes[i, j] if value > highest else slope
+            derivative += C * slope
+        low, high = (low, middle) if derivative > 0 else (middle, high)
+    slack = 0.0
+    for i in range(len(violations)):
+        highest = 0.0
+        for j in range(violations.shape[1]):
+            violations[i, j] += low * slopes[i, j]
+            highest = max(highest, violations[i, j])
+        slack += highest
+    return low, slack
 
 
 class _Cuts:

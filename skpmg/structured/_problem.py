@@ -42,11 +42,17 @@ def _plane(model: Any, x: Any, y: Any, w: np.ndarray, is_latent: bool) -> tuple[
 
 
 def _on_sample(problem: "Problem", function: Callable[..., Any], w: np.ndarray, index: int) -> Any:
-    return function(problem.model, problem.X[index], problem.Y[index], w)
+    return function(problem.model, problem.X.items[index], problem.Y[index], w)
 
 
-class Inputs(list, Shipped):
+@dataclass(frozen=True, eq=False)
+class Inputs(Shipped):
     """The inputs of one fit, which all its problems share."""
+
+    items: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Problem(Shipped):
     """Minimise ``½‖w - prior‖² + C Σ_i slack_i(w)`` subject to ``w <= ceiling``."""
 
     model: Any
-    X: Sequence[Any]
+    X: Inputs
     Y: Sequence[Any]
     C: float
     prior: np.ndarray
@@ -66,12 +72,12 @@ class Problem(Shipped):
         """Yield ``function(model, x, y, w)`` for some samples."""
         if is_on_cluster():  # the samples reach each worker once, and then only w does
             return parallel_map(_on_sample, samples, shared=(self, function, w))
-        calls = [(self.model, self.X[i], self.Y[i], w) for i in samples]
+        calls = [(self.model, self.X.items[i], self.Y[i], w) for i in samples]
         return map_samples(function, calls, self.n_jobs)
 
     def true_features(self) -> np.ndarray:
         """Return the true labellings' joint features, as (n_samples, size)."""
-        pairs = zip(self.X, self.Y, strict=True)
+        pairs = zip(self.X.items, self.Y, strict=True)
         return np.array([_features(self.model, x, y, y) for x, y in pairs], float)
 
     def planes(

@@ -129,3 +129,31 @@ def test_bad_data(learner):
     X[3][0, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         learner(Chain()).fit(X, Y)
+
+
+class VectorizedChain(Chain):
+    batches = 0
+
+    def loss_augmented_inference(self, x, y, w, relaxed=None):
+        return super().loss_augmented_inference(x, y, w)
+
+    def batch_loss_augmented_inference(self, X, Y, w, relaxed=None):
+        self.batches += 1
+        return np.array(super().batch_loss_augmented_inference(X, Y, w))
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_a_vectorized_model_gets_batches_and_reaches_the_same_optimum(form):
+    X, Y = map(form, make_chains(200))
+    fitted = OneSlackSSVM(VectorizedChain(), C=0.1).fit(X, Y)
+    assert fitted.model.batches == 64 * fitted.n_iter_
+    expected = objective(NSlackSSVM(Chain(), C=0.1).fit(X, Y).w, X, Y, 0.1)
+    assert objective(fitted.w, X, Y, 0.1) == pytest.approx(expected, rel=2e-3)
+
+
+def test_inherited_batch_inference_is_not_trusted_over_a_new_single_one():
+    class Changed(VectorizedChain):
+        def loss_augmented_inference(self, x, y, w, relaxed=None):
+            return super().loss_augmented_inference(x, y, w)
+
+    assert OneSlackSSVM(Changed(), C=0.1).fit(*make_chains(200)).model.batches == 0
