@@ -1,14 +1,17 @@
 """Resizing of images, of maps with any number of channels, and of label maps."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from skpmg._jit import float_kernel, kernel_input
+from skpmg._intrinsics import address_of, pointer_at
+from skpmg._jit import float_kernel, inlined, kernel_input
 
 Shape = tuple[int, ...]
 _MOST_CHANNELS = 128  # that OpenCV takes
+_FEW_CHANNELS = 4  # beyond which OpenCV is slow, and averages only areas of whole pixels
 
 
 def by_channels(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
@@ -29,19 +32,71 @@ def resize_map(values: np.ndarray, shape: Shape) -> np.ndarray:
     height, width = shape[:2]
     if values.shape[:2] == (height, width):
         return values
-    if height > values.shape[0] or width > values.shape[1]:
-        return _resized(values, height, width, cv2.INTER_LINEAR)
-    if values.shape[2] > 4 and (values.shape[0] % height or values.shape[1] % width):
-        # OpenCV averages areas of fractional size over four channels at most.
-        rows, cols = (
-            new * round(old / new) for old, new in zip(values.shape, (height, width), strict=False)
-        )
-        values = _resized(values, rows, cols, cv2.INTER_LINEAR)
-    return _resized(values, height, width, cv2.INTER_AREA)
+    grows = height > values.shape[0] or width > values.shape[1]
+    is_deep = values.shape[2] > _FEW_CHANNELS
+    if is_deep and values.dtype == np.float32:
+        rows, cols = (_blending(values.shape[axis], shape[axis], grows) for axis in (0, 1))
+        result = np.empty((height, width, values.shape[2]), np.float32)
+        _blend(kernel_input(values), *rows, *cols, np.empty(values.shape[1:], np.float32), result)
+        return result
+    if is_deep and not grows:
+        whole = (round(old / new) * new for old, new in zip(values.shape, shape[:2], strict=False))
+        values = _resized(values, *whole, method=cv2.INTER_LINEAR)
+    return _resized(values, height, width, method=cv2.INTER_LINEAR if grows else cv2.INTER_AREA)
 
 
-def _resized(values: np.ndarray, height: int, width: int, method: int) -> np.ndarray:
-    return by_channels(lambda part: cv2.resize(part, (width, height), interpolation=method), values)
+def _resized(values: np.ndarray, *shape: int, method: int) -> np.ndarray:
+    return by_channels(lambda part: cv2.resize(part, shape[::-1], interpolation=method), values)
+
+
+@lru_cache(maxsize=256)
+def _blending(old: int, new: int, grows: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each new cell along an axis: the first old cell that it blends, and the weights.
+
+    A cell that shrinks is the mean of evenly spaced linear samples.
+    """
+    n_samples = 1 if grows else round(old / new)
+    before, after, share = (t.reshape(new, -1) for t in interpolation_taps(old, new * n_samples))
+    n_taps = int((after[:, -1] - before[:, 0]).max()) + 1
+    first = np.minimum(before[:, :1], old - n_taps)
+    weights = np.zeros((new, n_taps), np.float32)
+    for cells, shares in ((before, 1 - share), (after, share)):
+        np.add.at(weights, (np.arange(new)[:, None], cells - first), shares / n_samples)
+    return first.ravel(), weights
+
+
+@inlined
+def _mix(source: int, size: int, weights: np.ndarray, index: int, target: int) -> None:
+    """Sum consecutive runs of `size` floats at `source`, by one row of weights, into `target`."""
+    out, first = pointer_at(target, np.float32), pointer_at(source, np.float32)
+    last = weights.shape[1] - 1
+    second = pointer_at(source + 4 * size * last, np.float32)
+    near, far = weights[index, 0], weights[index, last] if last else np.float32(0)
+    for position in range(size):
+        out[position] = near * first[position] + far * second[position]
+    for tap in range(1, last):
+        run, weight = pointer_at(source + 4 * size * tap, np.float32), weights[index, tap]
+        for position in range(size):
+            out[position] += weight * run[position]
+
+
+@float_kernel
+def _blend(
+    values: np.ndarray,
+    first_rows: np.ndarray,
+    row_weights: np.ndarray,
+    first_cols: np.ndarray,
+    col_weights: np.ndarray,
+    line: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    depth, target = values.shape[2], address_of(result)
+    for row in range(len(first_rows)):
+        source = address_of(values) + 4 * line.size * first_rows[row]
+        _mix(source, line.size, row_weights, row, address_of(line))
+        for col in range(len(first_cols)):
+            _mix(address_of(line) + 4 * depth * first_cols[col], depth, col_weights, col, target)
+            target += 4 * depth
 
 
 def nearest_indices(old: int, new: int) -> np.ndarray:

@@ -207,9 +207,10 @@ class Course(Shipped):
 
     def tiles(self, index: int, flips: Sequence[int] = (0,)) -> Iterator[tuple[View, np.ndarray]]:
         """Yield the tiles of an example that have labels, with those."""
-        for tile in self.view(index).tiles(self.resolution.tile, 0):
+        tiles = self.view(index).tiles(self.resolution.tile, 0)
+        for tile in map(replace, tiles):  # copies, whose votes are freed in turn
             if tile.crop(self.examples[index].labels).max() >= 0:
-                for view in (replace(tile, flip=flip) for flip in flips):
+                for view in map(tile.mirror_image, flips):
                     yield view, view.crop(self.examples[index].labels).astype(np.int16)
 
     def sample(

@@ -9,7 +9,7 @@ import numpy as np
 from skpmg._jit import kernel_input
 from skpmg._maps import resize_map, scaled_shape
 from skpmg._tiles import WHOLE, Window, cut_into_tiles
-from skpmg.graph import MatchField
+from skpmg.graph import MatchField, MatchLevel
 from skpmg.transfer._votes import Voters
 
 _LEAST_SIDE = 320
@@ -62,6 +62,16 @@ class View:
     window: Window = WHOLE
     flip: int = 0  # everything is shown mirrored, as by `MatchLevel.flip`
 
+    @cached_property
+    def known_votes(self) -> dict[tuple[MatchLevel, tuple[int, int]], np.ndarray]:
+        """The unmirrored votes of each level and shape, which mirror images share."""
+        return {}
+
+    def mirror_image(self, flip: int) -> "View":
+        view = replace(self, flip=flip)
+        vars(view)["known_votes"] = self.known_votes
+        return view
+
     def tiles(self, side: int, overlap: float) -> list["View"]:
         views = [replace(self, window=w) for w in cut_into_tiles(self.whole_shape, side, overlap)]
         return views if len(views) > 1 else [self]
@@ -102,17 +112,22 @@ class View:
     def pixels(self) -> np.ndarray:
         return kernel_input(resize_map(self.crop(self.field.image), self.shape))
 
-    @cached_property
-    def level_votes(self) -> list[np.ndarray]:
-        levels = self.field.levels
-        return [self.voters.votes(level, self.window, self.silent) for level in levels]
-
     def votes(self, levels: slice = slice(None), shape: Sequence[int] | None = None) -> np.ndarray:
         """Return the mean votes of some levels, or of the coarsest if the image lacks them."""
-        maps = self.level_votes[levels] or self.level_votes[-1:]
-        size = tuple(maps[0].shape if shape is None else shape)
-        total = sum(resize_map(votes, size) for votes in maps[1:]) + resize_map(maps[0], size)
-        return self._mirrored(total) * np.float32(1 / len(maps))
+        chosen = self.field.levels[levels] or self.field.levels[-1:]
+        if shape is None:
+            maps = (self.voters.votes(level, self.window, self.silent) for level in chosen)
+        else:
+            maps = (self._resized_votes(level, (shape[0], shape[1])) for level in chosen)
+        first = next(maps)
+        total = sum((resize_map(votes, first.shape) for votes in maps), first)
+        return self._mirrored(total) * np.float32(1 / len(chosen))
+
+    def _resized_votes(self, level: MatchLevel, shape: tuple[int, int]) -> np.ndarray:
+        if (level, shape) not in self.known_votes:
+            votes = self.voters.votes(level, self.window, self.silent)
+            self.known_votes[level, shape] = resize_map(votes, shape)
+        return self.known_votes[level, shape]
 
     def position(self, shape: Sequence[int]) -> np.ndarray:
         """Return each cell's row and column, from -1 to 1 over the whole mirrored image."""

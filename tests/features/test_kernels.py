@@ -112,3 +112,20 @@ def test_tiles_join_into_the_whole():
     assert np.allclose(
         blend_tiles((w, whole[w.slices(whole.shape)]) for w in windows), whole, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("depth", [5, 131])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [((12, 9), (4, 3)), ((5, 7), (11, 30)), ((9, 4), (3, 8)), ((1, 1), (3, 2)), ((6, 1), (1, 1))],
+)
+def test_deep_maps_are_resized_as_each_channel_would_be(depth, old, new):
+    values = np.random.default_rng(0).random((*old, depth), np.float32)
+    expected = np.dstack([resize_map(values[..., [band]], new) for band in range(depth)])
+    np.testing.assert_allclose(resize_map(values, new), expected, atol=1e-6)
+
+
+def test_deep_bytes_and_floats_shrink_alike_by_a_fraction():
+    values = np.random.default_rng(0).integers(256, size=(23, 31, 6), dtype=np.uint8)
+    floats = resize_map(values.astype(np.float32), (7, 12))
+    np.testing.assert_allclose(resize_map(values, (7, 12)), floats, atol=1.5)
