@@ -111,6 +111,14 @@ def test_removal_leaves_full_lists_into_the_rest(shard_size, gone):
     check_fields(graph.partial_fit(X[12:14]), rest + X[12:14], X[:15])
 
 
+def test_a_small_removal_only_mends_the_lists_that_lost_a_match():
+    graph = transformer().fit(X).remove([7])
+    rest = X[:7] + X[8:]
+    assert graph.n_iter_ == 0
+    check_fields(graph, rest, X[:9])
+    assert mean_cost(graph, rest) < 1.02 * mean_cost(transformer().fit(rest), rest)
+
+
 @shardings
 def test_refining_lowers_the_cost(shard_size):
     graph = transformer(init="random", max_iter=1, shard_size=shard_size).fit(X[:10])

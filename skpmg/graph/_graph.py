@@ -74,7 +74,7 @@ class Graph(Tabled):
         return replace(self, library=library, matches=(*self.matches, *matches))
 
     def completed(self, images: Sequence[int], workers: Workers) -> "Graph":
-        """Fill the gaps in some images' lists with random matches."""
+        """Fill the gaps in some images' lists, and search nowhere else."""
         if not len(images):
             return self
         return self._with(images, workers.map(_complete, (self,), images, title=""), workers)
@@ -260,7 +260,7 @@ def _iterate(graph: Graph, iteration: int, image: int, mail: list[np.ndarray]) -
 def _complete(graph: Graph, image: int) -> Levels:
     levels = []
     for search, _ in _resumed(graph, image, 1, []):
-        search.complete()
+        search.mend(graph.table)
         levels.append(search.pack())
     return levels
 

@@ -24,8 +24,9 @@ from skpmg.graph._tree import Projection
 from skpmg.inputs import Picture
 
 _SEGMENT_BYTES = 1 << 26
-# Past this share of new images, the old ones search too; below it they only receive offers.
-_LARGE_GROWTH = 0.05
+# Past this share of added or removed images, the others search again. Below it, they only receive
+# offers or fill their gaps.
+_LARGE_CHANGE = 0.05
 
 # Runs one iteration, and says whether a callback asked for an end.
 Step = Callable[[Callable[[], None]], bool]
@@ -240,7 +241,7 @@ class Index(Tabled):
         is_regrouped = old is not None and _merges(old.library.groups, library.groups[:n_kept])
         if is_regrouped:
             graph = graph.restricted(library, np.arange(len(graph.matches)), workers.store)
-        is_large = n - n_kept > _LARGE_GROWTH * n
+        is_large = n - n_kept > _LARGE_CHANGE * n
         n_others = n_kept and n_kept - np.bincount(library.groups[:n_kept]).max()
         is_short = n > n_kept and n_others < self.settings.k
         first = 0 if is_large or is_regrouped or is_short else n_kept
@@ -325,7 +326,9 @@ class Index(Tabled):
             )
             active.append(range(0 if planes.all() else len(library)))
         graphs = map_shards(partial(Graph.completed, workers=workers), graphs, active)
-        return index._converged(graphs, active, workers, step)
+        is_large = len(positions) > _LARGE_CHANGE * len(self.names)
+        max_iter = self.settings.max_iter if is_large else 0
+        return index._converged(graphs, active, workers, step, max_iter=max_iter)
 
     def _thinned(self, segment: Segment, is_kept: np.ndarray, workers: Workers) -> Segment:
         if is_kept.all():

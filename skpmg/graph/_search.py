@@ -153,6 +153,14 @@ class LevelSearch:
         """Take what inverse enrichment offers, and search only where that changes a list."""
         self._sweep(0, [lambda band: inbox[:, band].T], len(inbox), local_floor=0)
 
+    def mend(self, graph: np.ndarray) -> None:
+        """Fill the gaps in the lists from those of the remaining matches, or else at random."""
+        is_short, k = self._worst_costs() == NO_COST, self.settings.k
+        if "forward" in self.settings.moves and is_short.any():
+            moves: list[Move] = [lambda band: self._forward(band, is_short, k, graph)]
+            self._sweep(0, moves, k * _LISTS_FOLLOWED, local_floor=0)
+        self.complete()
+
     def fill(self, backbone: PackedMatches) -> float:
         """Start from the backbone and propagate inwards. Return the backbone's relative gain."""
         half = slice(self.rows.start // 2, (self.rows.stop + 1) // 2)
