@@ -1,6 +1,7 @@
 """The cycle of expansion moves (Boykov, Veksler and Zabih 2001), for graphs and grids alike."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,15 +32,15 @@ class Expansion:
         self.reach = graph.degree
         self._recount()
 
-    def run(self, max_cycles: int | None) -> None:
-        """Offer each label in turn to all nodes, until no move lowers the energy."""
-        n_nodes, n_labels = self.unary.shape
-        everything = np.arange(n_nodes, dtype=np.uint32)
+    def run(self, max_cycles: int | None, offered: Sequence[int] | None = None) -> None:
+        """Offer each label, or each of some, to all nodes, until no move lowers the energy."""
+        offered = range(self.unary.shape[1]) if offered is None else offered
+        everything, n_labels = np.arange(len(self.unary), dtype=np.uint32), len(offered)
         if n_labels == 2:  # the energy is submodular: one cycle reaches its minimum
             max_cycles = 1
         n_settled = 0
         for step in itertools.count() if max_cycles is None else range(max_cycles * n_labels):
-            n_settled = 1 if len(self.move(step % n_labels, everything)) else n_settled + 1
+            n_settled = 1 if len(self.move(offered[step % n_labels], everything)) else n_settled + 1
             if n_settled == n_labels:
                 break
 

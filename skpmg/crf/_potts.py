@@ -14,6 +14,7 @@ from skpmg.crf._checks import (
 from skpmg.crf._count_costs import CountCosts, check_count_terms, count_energy
 from skpmg.crf._expansion import Expansion
 from skpmg.crf._graph import build_graph
+from skpmg.crf._multiscale import SMALL_GRAPH, coarse_to_fine
 
 
 def alpha_expansion(
@@ -47,8 +48,10 @@ def alpha_expansion(
         The nodes that incur ``label_costs``; all by default.
     count_costs : CountCosts, optional
         Concave costs of each label's histogram.
-    init : int array of shape (n_nodes,), optional
-        The labels to start from; by default the cheapest of each node.
+    init : int array of shape (n_nodes,) or "coarse", optional
+        The labels to start from; by default the cheapest of each node. "coarse" solves the unary
+        and pairwise terms from coarse to fine, and then offers only the labels of that solution.
+        With many labels it is many times faster, but another label might still lower the energy.
     max_cycles : int, optional
         The most passes over the labels; by default as many as lower the energy.
 
@@ -65,8 +68,15 @@ def alpha_expansion(
     unary, edges, weights = _check_model(unary, edges, weights)
     terms = check_count_terms(unary, label_costs, members, count_costs)
     check_max_cycles(max_cycles)
-    labels = check_labels("init", unary.argmin(axis=1) if init is None else init, unary)
-    Expansion(unary, build_graph(len(unary), edges, weights), labels, terms).run(max_cycles)
+    graph, offered = build_graph(len(unary), edges, weights), None
+    is_coarse = isinstance(init, str) and init == "coarse"
+    if is_coarse and len(unary) > SMALL_GRAPH and unary.shape[1] > 2:
+        labels = coarse_to_fine(unary, graph, max_cycles=1)
+        offered = np.unique(labels).tolist()
+    else:
+        start = unary.argmin(axis=1) if init is None or is_coarse else init
+        labels = check_labels("init", start, unary)
+    Expansion(unary, graph, labels, terms).run(max_cycles, offered)
     return labels
 
 

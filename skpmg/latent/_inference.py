@@ -112,7 +112,9 @@ class Inference:
     def _cut(self, costs: np.ndarray, init: np.ndarray | None = None) -> np.ndarray:
         scene, weights = self.scene, self.weights
         n_sites = len(self.unary)
-        options: dict[str, Any] = {}
+        # The coarse start does not see the intersection kernel, which decides on labels too.
+        is_coarse = init is None and not weights.knots.any()
+        options: dict[str, Any] = {"init": "coarse" if is_coarse else init}
         if weights.label.any():
             members = np.bincount(scene.sites, minlength=n_sites) > 0
             options |= {"label_costs": weights.label, "members": members}
@@ -124,7 +126,6 @@ class Inference:
             costs,
             scene.edges,
             weights.pairwise * scene.affinities,
-            init=init,
             max_cycles=self.max_cycles,
             **options,
         )

@@ -21,7 +21,7 @@ UNITS = {
     "structure": 0.25,
 }
 _NEVER_NEGATIVE = ("unary", "pairwise", "label", "knots")  # the others can be shifted freely
-_TRAINING_CYCLES = 2
+_TRAINING_CYCLES = 1
 
 
 class LatentCRF(StructuredModel):

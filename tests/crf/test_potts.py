@@ -3,8 +3,9 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.ndimage import gaussian_filter
 
-from skpmg.crf import CountCosts, alpha_expansion, energy
+from skpmg.crf import CountCosts, alpha_expansion, energy, grid_edges
 from skpmg.crf._count_costs import check_count_terms
 from skpmg.crf._expansion import Expansion
 from skpmg.crf._graph import build_graph
@@ -117,3 +118,21 @@ def test_ties_hidden_by_rounding_change_nothing():
 def test_no_nodes_and_one_label():
     assert alpha_expansion(np.zeros((0, 3)), [], []).shape == (0,)
     assert alpha_expansion([[1], [2]], [[0, 1]], [1]).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_coarse_start_ends_near_the_energy_of_offering_every_label(seed):
+    rng = np.random.default_rng(seed)
+    unary = gaussian_filter(rng.normal(0, 20, (40, 50, 30)), (4, 4, 0)).reshape(-1, 30)
+    unary += rng.random(unary.shape)
+    model = unary - unary.min(axis=1, keepdims=True), *grid_edges(rng.random((2, 40, 50)) * 3)
+    costs = {"label_costs": rng.uniform(0, 20, 30)}
+    quick = alpha_expansion(*model, init="coarse", **costs)
+    assert energy(quick, *model, **costs) < 1.02 * energy(
+        alpha_expansion(*model, **costs), *model, **costs
+    )
+
+
+def test_a_coarse_start_changes_nothing_on_a_small_graph():
+    model = random_model(6, n=60, n_labels=5)
+    np.testing.assert_array_equal(alpha_expansion(**model, init="coarse"), alpha_expansion(**model))
