@@ -53,6 +53,11 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+def without_openmp() -> Any:
+    """Hold a user's classifier to one thread. OpenMP's limit is for the calling thread alone."""
+    return _thread_pools().limit(limits=1, user_api="openmp")
+
+
 single_threaded = _ThreadLimit()
 if hasattr(os, "register_at_fork"):
     # The thread that held the lock does not exist in a child.

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from skpmg._cache import fingerprint
 
@@ -79,3 +80,14 @@ def check_groups(groups: Any, n_images: int) -> list[str] | None:
             raise ValueError(f"groups has no value for image {index}. Give it a group of its own.")
     # 1, 1.0 and np.int64(1) are one group.
     return [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+
+
+def seeded_clone(classifier: Any, seed: int) -> Any:
+    """Clone a user's classifier, and give `seed` to each part of it that has none."""
+    classifier = clone(classifier)
+    unseeded = [
+        name
+        for name, value in classifier.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return classifier.set_params(**dict.fromkeys(unseeded, seed))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 from sklearn.base import clone
+
+from skpmg.features._axes import principal_axes
 
 _SAMPLE_CELLS = 30_000
 
@@ -53,10 +54,8 @@ class Quantizer:
             raise ValueError(f"Feature maps must have one depth, but have {depths} channels.")
         step = sum(values[..., 0].size for values in maps) // _SAMPLE_CELLS | 1
         cells = np.vstack([values.reshape(-1, depths[0])[::step] for values in maps]).astype(float)
-        mean = cells.mean(axis=0)
-        cells -= mean
-        axes = eigh(cells.T @ cells)[1][:, ::-1][:, :n_components]
-        axes = axes * (127 / (np.quantile(np.abs(cells @ axes).max(axis=1), 0.995) or 1))
+        mean, axes, _ = principal_axes(cells, n_components)
+        axes *= 127 / (np.quantile(np.abs((cells - mean) @ axes).max(axis=1), 0.995) or 1)
         return cls(axes.astype(np.float32), (128.5 - mean @ axes).astype(np.float32))
 
     def __call__(self, values: np.ndarray, name: str) -> np.ndarray:

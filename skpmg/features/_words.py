@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
 from skpmg._intrinsics import address_of, pointer_at
 from skpmg._jit import float_kernel, kernel
 from skpmg._maps import by_channels, nearest_indices, resize_map, scaled_shape
+from skpmg.features._axes import principal_axes
 from skpmg.features._pooling import blur
 
 _MOST_AXES = 32
@@ -113,14 +113,9 @@ def _normalize_contrast(values: np.ndarray, centres: np.ndarray, floor: float) -
             line[column] /= np.sqrt(total)
 
 
-def principal_axes(samples: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean of some rows, and the axes and variances of their leading components."""
-    mean = samples.mean(axis=0)
-    centred = samples - mean
-    depth = samples.shape[1]
-    first = depth - max(1, min(most, depth, len(samples) // 4))
-    variances, axes = eigh(centred.T @ centred / len(samples), subset_by_index=(first, depth - 1))
-    return mean, np.ascontiguousarray(axes), variances.clip(0)
+def steady_axes(samples: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return no more principal axes than there are samples to estimate, since they get whitened."""
+    return principal_axes(samples, max(1, min(most, len(samples) // 4)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +126,7 @@ class Codebook:
 
     @classmethod
     def fit(cls, samples: np.ndarray, kind: Kind, random: np.random.Generator) -> "Codebook":
-        mean, axes, variances = principal_axes(samples, _MOST_AXES)
+        mean, axes, variances = steady_axes(samples, _MOST_AXES)
         axes = (axes / (variances + 0.3 * variances.mean() + 1e-6) ** kind.whitening).astype(
             np.float32
         )
@@ -160,9 +155,8 @@ class Codebook:
         )
         blocks = (points[first : first + _BLOCK] for first in range(0, len(points), _BLOCK))
         words = np.concatenate([(block @ self.centres).argmax(axis=1) for block in blocks])
-        return words.reshape(descriptors.shape[:2]), points.reshape(*descriptors.shape[:2], -1)[
-            ..., :-1
-        ]
+        shape = descriptors.shape[:2]
+        return words.reshape(shape), points.reshape(*shape, -1)[..., :-1]
 
 
 def _with_lengths(centres: np.ndarray) -> np.ndarray:

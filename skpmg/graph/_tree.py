@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.linalg import eigh
 
 from skpmg._intrinsics import unchecked
 from skpmg._jit import kernel
+from skpmg.features._axes import principal_axes
 
 DESCRIPTOR_BYTES = 16
 LEAF_SIZE = 128
@@ -28,14 +28,7 @@ class Projection:
         """Fit to flattened patches, in which each value stands for `counts` equal ones."""
         weights, mean = np.sqrt(counts, dtype=np.float32), patches.mean(axis=0)
         samples = (patches - mean) * weights
-        # The smaller of the two Gram matrices has the same leading components.
-        wide = samples.shape[1] > len(samples)
-        gram = samples @ samples.T if wide else samples.T @ samples
-        first = max(0, len(gram) - DESCRIPTOR_BYTES)
-        vectors = eigh(gram.astype(np.float64), subset_by_index=(first, len(gram) - 1))[1]
-        if wide:
-            vectors = samples.T @ vectors
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=0), 1e-6)
+        vectors = principal_axes(samples, DESCRIPTOR_BYTES)[1]
         axes = np.zeros((samples.shape[1], DESCRIPTOR_BYTES), np.float32)
         axes[:, : vectors.shape[1]] = vectors
         axes *= weights[:, None] * np.float32(120 / max(np.abs(samples @ axes).max(), 1))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
+from skpmg.features._axes import principal_axes
+
 CODE_UNIT = 1 / 32  # codes are stored as int8 multiples of this
 _MAX_COMPONENTS = 63
 
@@ -48,12 +50,10 @@ def word_costs(codes: np.ndarray, dictionary: np.ndarray) -> np.ndarray:
 
 def fit_codebook(descriptors: np.ndarray, n_words: int, seed: int) -> Codebook:
     """Cluster a sample of descriptors, repeating it if it is smaller than the dictionary."""
-    mean = descriptors.mean(axis=0)
-    centered = descriptors - mean
-    variances, axes = np.linalg.eigh((centered.T @ centered).astype(float) / len(centered))
-    spread = np.sqrt(variances[-_MAX_COMPONENTS:].clip(0).sum()) or 1.0
-    projection = (axes[:, ::-1][:, :_MAX_COMPONENTS] / spread).astype(np.float32)
-    points = np.tile(centered @ projection, (-(-n_words // len(centered)), 1))
+    mean, axes, variances = principal_axes(descriptors.astype(float), _MAX_COMPONENTS)
+    mean = mean.astype(np.float32)
+    projection = (axes / (np.sqrt(variances.sum()) or 1.0)).astype(np.float32)
+    points = np.tile((descriptors - mean) @ projection, (-(-n_words // len(descriptors)), 1))
     # Its steps are short calls, so Ctrl-C is heard.
     kmeans = MiniBatchKMeans(n_words, batch_size=2048, max_iter=10, compute_labels=False)
     return Codebook(

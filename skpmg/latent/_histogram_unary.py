@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import clone
 
-from skpmg._parallel import parallel_map
+from skpmg._parallel import parallel_map, without_openmp
 from skpmg.latent._energy import Scene
 from skpmg.latent._histograms import neighborhood_histograms
 from skpmg.latent._learning import Example
@@ -32,15 +32,16 @@ class HistogramUnary(NamedTuple):
             costs[:, self.classes] = 0
             return costs
         histograms = neighborhood_histograms(scene, self.n_words, self.neighborhood)
-        if hasattr(self.classifier, "predict_proba"):
-            found = -np.log(self.classifier.predict_proba(histograms).clip(LEAST_PROBABILITY))
-        elif hasattr(self.classifier, "decision_function"):
-            scores = self.classifier.decision_function(histograms)
-            scores = np.stack([-scores, scores], axis=1) if scores.ndim == 1 else scores
-            found = -log_softmax(scores, axis=1)
-            costs[:] = found.max(axis=1, keepdims=True) + 1
-        else:
-            found = self.classifier.predict(histograms)[:, None] != self.classes
+        with without_openmp():
+            if hasattr(self.classifier, "predict_proba"):
+                found = -np.log(self.classifier.predict_proba(histograms).clip(LEAST_PROBABILITY))
+            elif hasattr(self.classifier, "decision_function"):
+                scores = self.classifier.decision_function(histograms)
+                scores = np.stack([-scores, scores], axis=1) if scores.ndim == 1 else scores
+                found = -log_softmax(scores, axis=1)
+                costs[:] = found.max(axis=1, keepdims=True) + 1
+            else:
+                found = self.classifier.predict(histograms)[:, None] != self.classes
         costs[:, self.classes] = found
         return costs
 
@@ -87,7 +88,8 @@ def _fit_without(
 ) -> HistogramUnary:
     kept = folds != fold
     classes = np.unique(y[kept])
-    fitted = clone(classifier).fit(X[kept], y[kept]) if len(classes) > 1 else None
+    with without_openmp():
+        fitted = clone(classifier).fit(X[kept], y[kept]) if len(classes) > 1 else None
     return HistogramUnary(fitted, classes, *sizes)
 
 

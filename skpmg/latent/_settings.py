@@ -5,7 +5,14 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
-from skpmg._parameters import check_choice, check_integer, check_real, is_one_of, refuse
+from skpmg._parameters import (
+    check_choice,
+    check_integer,
+    check_real,
+    is_one_of,
+    refuse,
+    seeded_clone,
+)
 from skpmg.latent._chi2_svm import Chi2SVM
 from skpmg.latent._learning import MODELS, SOLVERS
 from skpmg.latent._superpixels import SUPERPIXELS
@@ -95,13 +102,7 @@ def make_unary(estimator: Any, seed: int) -> Any:
     if is_one_of(estimator.unary, ("chi2_svm",)):
         return Chi2SVM(random_state=seed)
     if not uses_transfer(estimator):
-        classifier = clone(estimator.unary)
-        unseeded = [
-            name
-            for name, value in classifier.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        return classifier.set_params(**dict.fromkeys(unseeded, seed))
+        return seeded_clone(estimator.unary, seed)
     return _transfer_unary(estimator, seed)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from skpmg._maps import resize_map, scaled_shape
 from skpmg.features._filters import filter_bank, orientation_cells, to_bands
 from skpmg.features._pooling import blur, colour_steps, pool_within_edges
-from skpmg.features._words import KINDS, Codebook, describe_cells, histograms, principal_axes
+from skpmg.features._words import KINDS, Codebook, describe_cells, histograms, steady_axes
 
 # The reach in cells, the colour contrast that stops it, and the axes kept of the pooled words.
 POOLS = ((3, 1.0, 64), (10, 1.5, 128))
@@ -101,7 +101,7 @@ class Appearance:
             samples.append([np.sqrt(sample(pool, _N_HISTOGRAMS)) for pool in pools])
         reductions = []
         for parts, (_, _, n_axes) in zip(zip(*samples, strict=True), POOLS, strict=True):
-            mean, axes, variances = principal_axes(np.vstack(parts), n_axes)
+            mean, axes, variances = steady_axes(np.vstack(parts), n_axes)
             axes /= np.sqrt(variances + 1e-4)
             reductions.append((axes, mean @ axes))
         return cls(unit, codebooks, tuple(reductions))

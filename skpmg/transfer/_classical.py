@@ -5,16 +5,15 @@ texture and position.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import ThreadpoolController
 
-from skpmg._parallel import parallel_map
+from skpmg._parallel import parallel_map, without_openmp
+from skpmg._parameters import seeded_clone
 from skpmg.features._filters import filter_bank, to_bands
 from skpmg.features._pooling import blur
 from skpmg.transfer._boosting import BoostedTrees
@@ -27,9 +26,6 @@ _N_ROWS, _MOST_PIXELS, _MOST_IMAGES = 60_000, 80_000_000, 1000
 _FOLD_ROWS = 12_000
 _LOG_FLOOR = 0.01
 _CELL = 4
-
-# Finding the libraries takes milliseconds. OpenMP's limit holds for the calling thread alone.
-_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +92,7 @@ class ClassicalUnary:
     def _score(self, columns: np.ndarray, fold: int) -> np.ndarray:
         model = self.models[fold]
         result = np.zeros((len(columns), len(self.correction)), np.float32)
-        with _thread_pools().limit(limits=1, user_api="openmp"):
+        with without_openmp():
             result[:, model.classes_] = _class_scores(model, columns)
         return normalized(result * self.correction + np.float32(1e-12))
 
@@ -131,13 +127,9 @@ def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
         return Calibration(
             labels[:1], None, np.zeros((values.shape[1], 1), np.float32), np.zeros(1)
         )
-    with _thread_pools().limit(limits=1, user_api="openmp"):
+    with without_openmp():
         if not isinstance(kind, str):
-            model = clone(kind)
-            unseeded = [
-                k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
-            ]
-            return model.set_params(**dict.fromkeys(unseeded, seed)).fit(values, labels)
+            return seeded_clone(kind, seed).fit(values, labels)
         return Calibration.fit(values, labels, kind == "boosted", seed)
 
 
