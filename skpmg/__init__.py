@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from skpmg._batch import iter_predict, predict_to_folder
+    from skpmg._batch import iter_predict
+    from skpmg._mask_folder import predict_to_folder
     from skpmg.graph import MatchField, PatchMatchGraphTransformer
     from skpmg.latent import LatentCRFBoFSegmenter
     from skpmg.persistence import load, save
@@ -31,7 +32,7 @@ _HOMES = {
     "PatchMatchGraphTransformer": "graph",
     "iter_predict": "_batch",
     "load": "persistence",
-    "predict_to_folder": "_batch",
+    "predict_to_folder": "_mask_folder",
     "save": "persistence",
 }
 _MODULES = ("crf", "datasets", "features", "metrics", "persistence", "plotting", "structured")

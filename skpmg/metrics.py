@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from skpmg._batch import find_label_codec, predict_at
+from skpmg._batch import predict_at
+from skpmg._steps import find_label_codec
 from skpmg.inputs import LabelCodec, check_masks, describe, is_one_image
 from skpmg.inputs._masks import find_runs, number_values
 

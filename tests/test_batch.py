@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skpmg._batch import iter_predict, predict_to_folder
+from skpmg import iter_predict, predict_to_folder
 from skpmg.inputs import LabelCodec, read_image
 from tests.stand_in import StandIn, make_pairs
 

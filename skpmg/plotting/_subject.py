@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skpmg._batch import _flatten
+from skpmg._steps import flatten_steps
 from skpmg.graph import MatchField, PatchMatchGraphTransformer
 from skpmg.inputs import ImageFormat, Picture, check_images, describe
 
@@ -21,7 +21,7 @@ def read_pixels(image: Any, image_format: ImageFormat | None = None) -> np.ndarr
 
 def fitted_steps(estimator: Any) -> list[Any]:
     check_is_fitted(estimator)
-    return _flatten(estimator)
+    return flatten_steps(estimator)
 
 
 def find_graph(steps: list[Any]) -> PatchMatchGraphTransformer | None:
