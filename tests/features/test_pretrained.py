@@ -109,6 +109,20 @@ def test_a_search_with_memory_runs_the_network_once_for_each_image(tiny, runs, t
     assert len(runs) == len(X) and latent.dictionary_.shape == (8, 17)
 
 
+@pytest.mark.parametrize("kind", ["transfer", "latent"])
+def test_a_saved_model_names_its_network_and_gives_the_same_answers(torch, tmp_path, kind):
+    features = PretrainedFeatures(save_network(torch, tmp_path / "network"))
+    latent = LatentCRFBoFSegmenter("unary", unary="chi2_svm", n_words=8, descriptor=features)
+    model = (transfer(features) if kind == "transfer" else latent).fit(X[:4], y[:4])
+    skpmg.save(model, tmp_path / "model")
+    np.testing.assert_array_equal(
+        skpmg.load(tmp_path / "model").predict_proba(X[4:5])[0], model.predict_proba(X[4:5])[0]
+    )
+    save_network(torch, tmp_path / "network", seed=1)
+    with pytest.raises(ValueError, match="other weights than it did at fit"):
+        skpmg.load(tmp_path / "model").predict(X[4:5])
+
+
 def test_a_network_is_loaded_once(tiny):
     features = PretrainedFeatures(tiny)
     assert features._network() is clone(features).set_params(size=None)._network()
