@@ -118,9 +118,8 @@ def shrink_labels(labels: np.ndarray, shape: Shape) -> np.ndarray:
     if result.size < labels.size and 2 * np.count_nonzero(result < 0) > result.size:
         rows, cols = np.nonzero(labels >= 0)
         strokes = np.full_like(result, -1)
-        strokes[rows * shape[0] // labels.shape[0], cols * shape[1] // labels.shape[1]] = labels[
-            rows, cols
-        ]
+        cells = rows * shape[0] // labels.shape[0], cols * shape[1] // labels.shape[1]
+        strokes[cells] = labels[rows, cols]
         result = np.where(result < 0, strokes, result)
     return result
 

@@ -60,11 +60,8 @@ def _box_mean(values: np.ndarray) -> np.ndarray:
 def _neighbourhoods(values: np.ndarray, side: int, stride: int) -> np.ndarray:
     margins = (side // 2, (side - 1) // 2) * 2
     padded = cv2.copyMakeBorder(np.ascontiguousarray(values), *margins, cv2.BORDER_REPLICATE)
-    rows, cols, depth = (
-        -(-values.shape[0] // stride),
-        -(-values.shape[1] // stride),
-        values.shape[2],
-    )
+    rows, cols = (-(-size // stride) for size in values.shape[:2])
+    depth = values.shape[2]
     result = np.empty((rows, cols, side * side * depth), np.float32)
     _copy_windows(
         padded.reshape(len(padded), -1), side, side * depth, stride, stride * depth, result
@@ -127,9 +124,7 @@ class Codebook:
     @classmethod
     def fit(cls, samples: np.ndarray, kind: Kind, random: np.random.Generator) -> "Codebook":
         mean, axes, variances = steady_axes(samples, _MOST_AXES)
-        axes = (axes / (variances + 0.3 * variances.mean() + 1e-6) ** kind.whitening).astype(
-            np.float32
-        )
+        axes /= (variances + 0.3 * variances.mean() + 1e-6) ** kind.whitening
         points = np.ones((len(samples), axes.shape[1] + 1), np.float32)
         points[:, :-1] = (samples - mean) @ axes
         n_words = max(1, min(kind.n_words, len(samples) // _SAMPLES_PER_WORD))

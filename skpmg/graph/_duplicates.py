@@ -53,9 +53,8 @@ def lookalikes(thumbnails: np.ndarray, first: int = 0) -> Iterator[Pair]:
 def _agreement(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the correlation of each pair of thumbnails under its best flip."""
     views = np.stack([first, first[:, ::-1], first[:, :, ::-1], first[:, ::-1, ::-1]])
-    return np.tensordot(views.astype(np.float32), second.astype(np.float32), ((2, 3), (1, 2))).max(
-        0
-    )
+    products = np.tensordot(views.astype(np.float32), second.astype(np.float32), ((2, 3), (1, 2)))
+    return products.max(axis=0)
 
 
 def overlapping_images(matches: PackedMatches, image_of_plane: np.ndarray) -> np.ndarray:
@@ -66,10 +65,9 @@ def overlapping_images(matches: PackedMatches, image_of_plane: np.ndarray) -> np
     down = rows - at[0] * matches.spacing * (1 - (flips & 2))
     right = cols - at[1] * matches.spacing * (1 - 2 * (flips & 1))
     # A shift by a fraction of a pixel falls on two neighbouring displacements, so they are binned.
-    moves = (
-        ((planes << 2 | flips) << 36) + ((down + (1 << 17)) >> 2 << 18) + ((right + (1 << 17)) >> 2)
-    )
-    moves, counts = np.unique(moves, return_counts=True)
+    down, right = ((shift + (1 << 17)) >> 2 for shift in (down, right))
+    keys = (planes << 2 | flips) << 36 | down << 18 | right
+    moves, counts = np.unique(keys, return_counts=True)
     least = max(_COPY_PATCHES, _COPY_SHARE * matches.costs[..., 0].size)
     return np.unique(image_of_plane[moves[counts >= least] >> 38])
 

@@ -97,8 +97,7 @@ def read_entry(
     if usable is not None and not usable.any():
         return None
     pyramid = index.extractor.extract(picture.pixels, name) if known is None else known[1]
-    is_sparse = usable is not None and np.count_nonzero(usable) < _MOSTLY_LABELLED * usable.size
-    targets = (
-        find_targets(usable, pyramid, index.shape) if usable is not None and is_sparse else None
-    )
+    targets = None
+    if usable is not None and np.count_nonzero(usable) < _MOSTLY_LABELLED * usable.size:
+        targets = find_targets(usable, pyramid, index.shape)
     return index.entry(picture.id, pyramid, targets)

@@ -263,10 +263,8 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         self
         """
         check_is_fitted(self, "index_")
-        max_iter, tol = (
-            self.max_iter if max_iter is None else max_iter,
-            self.tol if tol is None else tol,
-        )
+        max_iter = self.max_iter if max_iter is None else max_iter
+        tol = self.tol if tol is None else tol
         check_integer("max_iter", max_iter, 0)
         check_real("tol", tol)
         self.index_ = self.index_.refined(max_iter, tol, self._workers(), _run_step)

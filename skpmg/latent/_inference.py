@@ -1,6 +1,7 @@
 """Minimising the energy over labels and words (sections 2 to 4 of the paper)."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,16 @@ class Inference:
         max_cycles: int | None = None,
     ) -> None:
         self.scene, self.weights, self.max_cycles = scene, weights, max_cycles
-        self.losses = np.zeros_like(scene.unary) if losses is None else losses
-        self.unary = weights.unary * scene.unary - self.losses
+        no_losses = np.broadcast_to(np.float32(0), scene.unary.shape)
+        self.losses = no_losses if losses is None else losses
         self.alpha = weights.words.astype(np.float32)
         self.is_latent = bool(weights.dictionary.size)
         if self.is_latent:
             self.costs = word_costs(scene.codes, weights.dictionary)
+
+    @cached_property
+    def unary(self) -> np.ndarray:
+        return self.weights.unary * self.scene.unary - self.losses
 
     def minimize(self, max_rounds: int = _MAX_ROUNDS) -> Labelling:
         """Return the labelling at which the alternation ends."""

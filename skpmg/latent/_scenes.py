@@ -81,10 +81,8 @@ class Observer:
         codes, words = np.empty((0, 0), np.int8), np.empty(0, np.intp)
         if codebook is not None:
             kept, descriptors = self.describe(picture, pixels)
-            positions, codes = (
-                grid_positions(pixels.shape, step)[kept],
-                codebook.encode(descriptors),
-            )
+            positions = grid_positions(pixels.shape, step)[kept]
+            codes = codebook.encode(descriptors)
             words = word_costs(codes, codebook.classifiers()).argmin(axis=1)
             links, _ = restrict_edges(nearest_links(pixels.shape[:2], step, self.n_neighbors), kept)
         scene = Scene(

@@ -32,9 +32,8 @@ class Encoder:
         self.foreign: list[int] = []  # the arrays that hold skops archives
         self.functions: dict[str, str] = {}  # from the key to pass at load to a description
         self._function_keys: dict[Any, str] = {}
-        self._seen: dict[
-            int, tuple[Any, Any]
-        ] = {}  # holds each value, so that its id stays its own
+        # Holds each value, so that its id stays its own.
+        self._seen: dict[int, tuple[Any, Any]] = {}
 
     def encode(self, value: Any, field: str, kind: str = IN_MEMORY) -> Any:
         """Return the JSON for a value, which was found in the attribute `field`."""

@@ -106,9 +106,8 @@ class SegmentationDisplay(Display):
         )
         colors = {label: np.divide(rgb, 255) for rgb, label in (codec.palette or {}).items()}
         truth = _read_labels(codec, y_true, "y_true", pixels)
-        return cls(pixels, truth, _read_labels(codec, y_pred, "y_pred", pixels), colors).plot(
-            **style
-        )
+        predicted = _read_labels(codec, y_pred, "y_pred", pixels)
+        return cls(pixels, truth, predicted, colors).plot(**style)
 
     def plot(
         self, ax: Any = None, *, class_names: Any = None, colors: Any = None, alpha: float = 0.65

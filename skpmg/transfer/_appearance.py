@@ -83,9 +83,8 @@ class Appearance:
 
         def sample(values: np.ndarray, total: int) -> np.ndarray:
             flat = values.reshape(-1, values.shape[2])
-            return flat[
-                random.choice(len(flat), min(len(flat), total // len(looks)), replace=False)
-            ]
+            size = min(len(flat), total // len(looks))
+            return flat[random.choice(len(flat), size, replace=False)]
 
         codebooks = tuple(
             Codebook.fit(

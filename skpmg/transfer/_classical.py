@@ -85,9 +85,8 @@ class ClassicalUnary:
     def probabilities(self, view: View, fold: int | None = None) -> np.ndarray:
         maps = _describe(self.sees_pixels, view)
         shape = view.grid(_CELL) if self.sees_pixels else maps[0].shape[:2]
-        return self._score(dense_columns(maps, shape), -1 if fold is None else fold).reshape(
-            *shape, -1
-        )
+        scores = self._score(dense_columns(maps, shape), -1 if fold is None else fold)
+        return scores.reshape(*shape, -1)
 
     def _score(self, columns: np.ndarray, fold: int) -> np.ndarray:
         model = self.models[fold]

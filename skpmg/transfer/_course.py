@@ -139,9 +139,8 @@ class Course(Shipped):
         if self.image_folds is not None:
             return np.full(shape[:2], self.image_folds[index], np.int8)
         signs = np.array([1 - (view.flip & 2), 1 - 2 * (view.flip & 1)])
-        down, across = (
-            ((view.position(shape) * signs + 1) * (_BLOCKS_PER_SIDE / 2)).astype(np.int8).T
-        )
+        blocks = (view.position(shape) * signs + 1) * (_BLOCKS_PER_SIDE / 2)
+        down, across = blocks.astype(np.int8).T
         # Images of one group may show the same ground, so they share their blocks' folds.
         return (2 * down + down // 2 + across + int(self.groups[index]) % N_FOLDS).T % N_FOLDS
 
@@ -189,9 +188,8 @@ class Course(Shipped):
             shape = example.pixels.shape
             tiles += [example.pixels[w.slices(shape)] for w in cut_into_tiles(shape, side, 0)]
         order = np.random.default_rng(self.seed).permutation(len(tiles))
-        n_kept = (
-            int(np.searchsorted(np.cumsum([tiles[i][..., 0].size for i in order]), n_pixels)) + 1
-        )
+        areas = np.cumsum([tiles[i][..., 0].size for i in order])
+        n_kept = int(np.searchsorted(areas, n_pixels)) + 1
         return [np.ascontiguousarray(tiles[i]) for i in order[:n_kept]]
 
     def each(
@@ -256,13 +254,12 @@ def _sample_image(
         drawn = np.flatnonzero(random.random(len(flat), np.float32) < chances)
         rows, cols = np.divmod(drawn, labels.shape[1])
         folds = course.folds(index, view, view.grid(4))
-        folds = folds[
-            rows * folds.shape[0] // labels.shape[0], cols * folds.shape[1] // labels.shape[1]
-        ]
+        cells = rows * folds.shape[0] // labels.shape[0], cols * folds.shape[1] // labels.shape[1]
         maps, note = describe(course, index, view, labels)
         values = sample_columns(maps, rows, cols, labels.shape)
         depths = [part.shape[2] for part in maps]
-        parts.append((halve(values) if halved else values, flat[drawn], folds, depths, index, note))
+        values = halve(values) if halved else values
+        parts.append((values, flat[drawn], folds[cells], depths, index, note))
     return parts
 
 

@@ -94,10 +94,8 @@ def _cell_votes(view: View, level: MatchLevel, y: int, x: int) -> Iterator[tuple
     """Yield each match over a cell of a level, with its label, and its share of their weight."""
     voters, detail = view.voters, view.voters.detail
     height, width = (side * detail for side in voters.catalog.patch_size)
-    step, patches = (
-        level.stride * detail,
-        voters.patches_over(level, slice(y, y + 1), slice(x, x + 1)),
-    )
+    step = level.stride * detail
+    patches = voters.patches_over(level, slice(y, y + 1), slice(x, x + 1))
     weights = voters.vote_weights(level, patches, view.silent)
     shares = weights / max(weights.sum(), 1e-20)
     costs, parts = level.matches.costs[patches], level.matches.split(patches)

@@ -191,21 +191,15 @@ class Lessons(Shipped):
             title=options.title,
             is_local=True,
         ):
-            if example is not None:
-                arrays = {
-                    "pixels": example.pixels,
-                    "labels": example.labels,
-                    "ballot": example.ballot,
-                }
-                example = replace(
-                    example,
-                    **{
-                        k: options.store.keep(v, is_lasting=True)
-                        for k, v in arrays.items()
-                        if v is not None
-                    },
-                )
-            yield example
+            yield example and _kept_in(example, options.store)
+
+
+def _kept_in(example: Example, store: Store) -> Example:
+    def keep(values: np.ndarray | None) -> Any:
+        return None if values is None else store.keep(values, is_lasting=True)
+
+    pixels, labels, ballot = map(keep, (example.pixels, example.labels, example.ballot))
+    return replace(example, pixels=pixels, labels=labels, ballot=ballot)
 
 
 def _narrowest(codec: LabelCodec) -> type:
@@ -268,12 +262,9 @@ def _read_example(
     image_id, pixels, labels, pyramid = opened
     shape = lessons.resolution.shape(labels.shape, pyramid.zoom)
     working = shrink_labels(labels, shape)
-    is_member = image_id in lessons.catalog.positions
-    ballot = (
-        level_labels(labels, _shapes_of(lessons.catalog, image_id), lessons.detail)
-        if is_member
-        else None
-    )
+    ballot = None
+    if image_id in lessons.catalog.positions:
+        ballot = level_labels(labels, _shapes_of(lessons.catalog, image_id), lessons.detail)
     return Example(
         image_id,
         None if data.groups is None else data.groups[position],

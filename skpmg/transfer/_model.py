@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,7 @@ class Model(Shipped):
 
 def _cases(course: Course, model: Model, share: float, index: int) -> list[tuple[np.ndarray, ...]]:
     """Return the probabilities, pixels and labels of about a share of an example's tiles."""
-    tiles = list(course.tiles(index))[:: max(1, round(1 / share))]
+    tiles = islice(course.tiles(index), 0, None, max(1, round(1 / share)))
     return [
         (model._tilted(model._weighted(model._held_out(course, index, tile))), tile.pixels, labels)
         for tile, labels in tiles

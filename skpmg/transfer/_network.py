@@ -69,8 +69,7 @@ class Network:
         """Minimise the cross-entropy of some `rows` with AdamW. `blocks` bounds each map."""
         random = np.random.default_rng(seed)
         weights = [layer.copy() for layer in self.weights]
-        moments = np.zeros((2, sum(layer.size for layer in weights)), np.float32)
-        bounds = np.cumsum([0, *(layer.size for layer in weights)])
+        moments = [np.zeros((2, layer.size), np.float32) for layer in weights]
         gradients = [np.empty_like(layer) for layer in weights]
         batch = np.ones((_BATCH, len(self.mean) + 1), np.float32)
         noise = (random.random(1 << 16) >= schedule.dropout) / (1 - schedule.dropout)
@@ -80,36 +79,18 @@ class Network:
             while len(order) < _BATCH:
                 order = np.concatenate([order, random.permutation(rows)])
             chosen, order = order[:_BATCH], order[_BATCH:]
-            shown = (
-                random.random((_BATCH, len(blocks) - 1), np.float32) >= schedule.blackout
-            ) * np.float32(1 / (1 - schedule.blackout))
-            _load_batch(
-                halves,
-                chosen,
-                self.mean,
-                self.gain,
-                blocks,
-                shown,
-                noise,
-                random.integers(1 << 16, size=_BATCH),
-                batch,
-            )
+            is_shown = random.random((_BATCH, len(blocks) - 1), np.float32) >= schedule.blackout
+            shown = is_shown * np.float32(1 / (1 - schedule.blackout))
+            shifts = random.integers(1 << 16, size=_BATCH)
+            _load_batch(halves, chosen, self.mean, self.gain, blocks, shown, noise, shifts, batch)
             skipped = restore(halves[chosen, : weights[-1].shape[1]]) if self.has_skip else 0
             _backpropagate(weights, batch, skipped, labels[chosen], gradients)
             progress = (step + 1) / schedule.n_steps
             rate = _RATE * min(progress / 0.05, (1.01 - progress) / 0.96)
             scale = np.sqrt(1 - 0.99 ** (step + 1)) / (1 - 0.9 ** (step + 1))
-            for layer, gradient, (low, high) in zip(
-                weights, gradients, pairwise(bounds), strict=True
-            ):
-                state = moments[0, low:high], moments[1, low:high]
-                _adam(
-                    layer.ravel(),
-                    gradient.ravel(),
-                    *state,
-                    np.float32(rate * scale),
-                    np.float32(1 - rate * schedule.decay),
-                )
+            stride, keep = np.float32(rate * scale), np.float32(1 - rate * schedule.decay)
+            for layer, gradient, state in zip(weights, gradients, moments, strict=True):
+                _adam(layer.ravel(), gradient.ravel(), state[0], state[1], stride, keep)
         return replace(self, weights=tuple(weights))
 
     def scores(self, maps: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:

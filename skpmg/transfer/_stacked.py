@@ -145,11 +145,8 @@ class StackedUnary:
         networks = _train_folds(course, rows, range(course.n_folds + 1), schedule, has_skip=True)
 
         sample = slice(None, None, len(rows.labels) // 40_000 + 1)
-        values, labels, folds = (
-            restore(rows.values[sample]),
-            rows.labels[sample],
-            rows.folds[sample],
-        )
+        values = restore(rows.values[sample])
+        labels, folds = rows.labels[sample], rows.folds[sample]
         logits = np.zeros((len(labels), course.n_classes), np.float32)
         for fold in np.unique(folds):
             part = values[None, folds == fold]
@@ -168,7 +165,9 @@ class StackedUnary:
 
     def probabilities(self, view: View, fold: int | None = None) -> np.ndarray:
         assert self.blend is not None
-        evidence = self.coarse.evidence(view)
+        if self not in view.notes:
+            view.notes[self] = self.coarse.evidence(view)
+        evidence = view.notes[self]
         maps, shape = self._describe(view, evidence, self._own_fold(view, fold)), evidence.look.fine
         first, near, wide, snapped = (
             w * part for w, part in zip(self.blend[:-1], maps, strict=False)
@@ -267,6 +266,5 @@ def _best_blend(experts: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # The pull towards equal weights decides where the labels cannot.
         return value + 1e-3 * np.square(weights - even).sum(), slope + 2e-3 * (weights - even)
 
-    return minimize(loss, even, jac=True, method="L-BFGS-B", options={"maxiter": 20}).x.astype(
-        np.float32
-    )
+    found = minimize(loss, even, jac=True, method="L-BFGS-B", options={"maxiter": 20})
+    return found.x.astype(np.float32)

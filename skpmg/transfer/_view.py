@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,11 @@ class View:
     @cached_property
     def known_votes(self) -> dict[tuple[MatchLevel, tuple[int, int]], np.ndarray]:
         """The unmirrored votes of each level and shape, which mirror images share."""
+        return {}
+
+    @cached_property
+    def notes(self) -> dict[Any, Any]:
+        """What a unary has worked out of this view, should it be asked again for another fold."""
         return {}
 
     def mirror_image(self, flip: int) -> "View":

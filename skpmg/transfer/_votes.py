@@ -66,22 +66,11 @@ class Voters(Tabled):
         matches = level.matches
         words, costs = matches.words[at].astype(np.int64), matches.costs[at].astype(np.float32)
         weights = np.zeros(words.shape, np.float32)
-        by_rank = (1 / np.arange(1.0, words.shape[2] + 1) ** _RANK_POWERS[self.weights]).astype(
-            np.float32
-        )
+        by_rank = np.arange(1, words.shape[2] + 1, dtype=np.float32) ** -_RANK_POWERS[self.weights]
         by_rank[self.n_best or len(by_rank) :] = 0
         bits = matches.row_bits, matches.col_bits
-        _weigh(
-            words,
-            costs,
-            *bits,
-            self.table,
-            self.catalog.plane_images,
-            silent,
-            by_rank,
-            self.weights == "cost",
-            weights,
-        )
+        library = self.table, self.catalog.plane_images, silent
+        _weigh(words, costs, *bits, *library, by_rank, self.weights == "cost", weights)
         return weights
 
     def patches_over(self, level: MatchLevel, rows: slice, cols: slice) -> tuple[slice, slice]:
@@ -99,10 +88,8 @@ class Voters(Tabled):
         """Return the ``(h, w, n_classes)`` votes of a level; they sum to 1 where none is void."""
         rows, cols = window.slices(self.shape_of(level))
         at = self.patches_over(level, rows, cols)
-        weights, words = (
-            self.vote_weights(level, at, silent),
-            level.matches.words[at].astype(np.int64),
-        )
+        weights = self.vote_weights(level, at, silent)
+        words = level.matches.words[at].astype(np.int64)
         height, width = (side * self.detail for side in self.catalog.patch_size)
         # Patches that lie further apart than their size are laid side by side, and stretched.
         step = level.stride * self.detail
@@ -145,9 +132,8 @@ def _weigh(
                 if plane >= 0 and table[plane, 0] != 0 and not silent[plane_images[plane]]:
                     cost = costs[row, col, index] + 1
                     best = best if rank else cost
-                    weights[row, col, index] = by_rank[rank] * (
-                        (best / cost) ** 8 if by_cost else 1
-                    )
+                    closeness = (best / cost) ** 8 if by_cost else 1
+                    weights[row, col, index] = by_rank[rank] * closeness
                     rank += 1
 
 
@@ -169,19 +155,15 @@ def _cast(
     depth, n_cols, k = sums.shape[2], words.shape[1], words.shape[2]
     for row in range(words.shape[0]):
         for col in range(n_cols):
-            corner = (
-                address_of(sums)
-                + row * row_step * sums.strides[0]
-                + col * col_step * sums.strides[1]
-            )
+            corner = row * row_step * sums.strides[0] + col * col_step * sums.strides[1]
+            corner += address_of(sums)
             for index in range(k):
-                later = split_word(words[row, min(col + 1, n_cols - 1), index], row_bits, col_bits)
-                if later[0] >= 0:
-                    start = table[later[0], 0] + 2 * detail * (
-                        later[2] * table[later[0], 1] + later[3]
-                    )
+                later = words[row, min(col + 1, n_cols - 1), index]
+                plane, _, y, x = split_word(later, row_bits, col_bits)
+                if plane >= 0:
+                    start = table[plane, 0] + 2 * detail * (y * table[plane, 1] + x)
                     for line in range(height):
-                        prefetch(start + 2 * line * table[later[0], 1])
+                        prefetch(start + 2 * line * table[plane, 1])
                 weight = weights[row, col, index]
                 if weight == 0:
                     continue
