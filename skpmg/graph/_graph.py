@@ -235,13 +235,16 @@ def _send(graph: Graph, images: Sequence[int]) -> np.ndarray:
 
 
 def _resumed(
-    graph: Graph, image: int, iteration: int, mail: list[np.ndarray]
+    graph: Graph, image: int, mail: list[np.ndarray], flag: int = 0
 ) -> Iterator[tuple[LevelSearch, Any]]:
-    """Yield the search of each level of an image, with its part of the mail."""
+    """Yield the search of each level of an image, with its part of the mail.
+
+    The matches that the last scan left pending get `flag`. Without one, only new matches spread.
+    """
     planes = graph.planes_of(image)
     bounds = graph.first_patch[planes.start : planes.stop + 1] - graph.first_patch[planes.start]
     for level, features in enumerate(graph.library.read(image)[0].levels):
-        start = graph.matches[planes[level]].unpack(direction_flag(iteration))
+        start = graph.matches[planes[level]].unpack(flag)
         search = _search_of(
             graph.library, graph.settings, image, features, (level, graph.n_iter), start
         )
@@ -251,7 +254,7 @@ def _resumed(
 
 def _iterate(graph: Graph, iteration: int, image: int, mail: list[np.ndarray]) -> Levels:
     levels = []
-    for search, inbox in _resumed(graph, image, iteration, mail):
+    for search, inbox in _resumed(graph, image, mail, direction_flag(iteration)):
         search.iterate(iteration, graph.table, inbox)
         levels.append(search.pack())
     return levels
@@ -259,7 +262,7 @@ def _iterate(graph: Graph, iteration: int, image: int, mail: list[np.ndarray]) -
 
 def _complete(graph: Graph, image: int) -> Levels:
     levels = []
-    for search, _ in _resumed(graph, image, 1, []):
+    for search, _ in _resumed(graph, image, []):
         search.mend(graph.table)
         levels.append(search.pack())
     return levels
@@ -267,7 +270,7 @@ def _complete(graph: Graph, image: int) -> Levels:
 
 def _receive(graph: Graph, image: int, mail: list[np.ndarray]) -> Levels:
     levels = []
-    for search, inbox in _resumed(graph, image, 0, mail):
+    for search, inbox in _resumed(graph, image, mail):
         search.receive(inbox)
         levels.append(search.pack())
     return levels
