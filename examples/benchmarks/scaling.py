@@ -5,7 +5,7 @@
     python examples/benchmarks/scaling.py DATA add --model MODEL
     python examples/benchmarks/scaling.py DATA steps --images 2488
     python examples/benchmarks/scaling.py DATA dense --images 2488
-    python examples/benchmarks/scaling.py DATA sizes --side 256
+    python examples/benchmarks/scaling.py DATA sizes
     python examples/benchmarks/scaling.py DATA large
     python examples/benchmarks/scaling.py DATA dask --images 300
 
@@ -27,6 +27,7 @@ import cv2
 import joblib
 import numpy as np
 import psutil
+from sklearn.frozen import FrozenEstimator
 
 import skpmg
 from skpmg import LabelTransferClassifier, PatchMatchGraphTransformer, metrics
@@ -145,29 +146,34 @@ def dense(args):
         print(f"  {len(fields)} fields")
 
 
-def augmented(images, n_images, side):
-    """Return random crops, each of about half an image's area."""
-    random, crops = np.random.default_rng(0), []
+def augmented(args, name, n_images):
+    """Return random crops of a split, each of about half an image's area, and their labels."""
+    X, y = split(args, name)
+    X, random, crops = [read_image(path) for path in X], np.random.default_rng(0), []
     for index in range(n_images):
-        size = random.integers(140, 220)
-        top, left = random.integers(0, 256 - size, 2)
-        crop = images[index % len(images)][top : top + size, left : left + size]
-        crops.append(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA))
-    return crops
+        size, shape = random.integers(140, 220), (args.side, args.side)
+        at = tuple(slice(start, start + size) for start in random.integers(0, 256 - size, 2))
+        image = cv2.resize(X[index % len(X)][at], shape, interpolation=cv2.INTER_AREA)
+        labels = cv2.resize(y[index % len(X)][at], shape, interpolation=cv2.INTER_NEAREST)
+        crops.append((image, labels))
+    return map(list, zip(*crops, strict=True))
 
 
 def sizes(args):
-    X = augmented([read_image(path) for path in split(args, "train")[0]], 25_000, args.side)
-    queries = augmented([read_image(path) for path in split(args, "test")[0]], 200, args.side)
-    PatchMatchGraphTransformer(max_size=160).fit(X[:30]).transform(queries[:1])  # compiles
+    (X, y), (queries, _) = augmented(args, "train", 25_000), augmented(args, "test", 200)
+    LabelTransferClassifier().fit(X[:30], y[:30]).predict(queries[:1])  # compiles
     for n_images in (248, 2486, 25_000):
-        with timed(f"fit on {n_images} images"):
-            graph = PatchMatchGraphTransformer(max_size=160).fit(X[:n_images])
-        with timed(f"  {len(queries)} queries"):
-            graph.transform(queries)
+        with timed(f"graph of {n_images} images"):
+            graph = PatchMatchGraphTransformer().fit(X[:n_images])
         with tempfile.TemporaryDirectory() as folder:
             skpmg.save(graph, folder)
             print(f"  {disk_bytes(folder) / n_images:,.0f} bytes an image, {graph.n_iter_} rounds")
+        with timed("  the classifier on it"):
+            model = LabelTransferClassifier(matcher=FrozenEstimator(graph), pairwise_weight=2)
+            model.fit(X[:n_images], y[:n_images]).predict(queries[:1])
+        for method in (graph.transform, model.predict):
+            with timed(f"  {method.__name__}, {len(queries)} images"):
+                method(queries)
 
 
 def large(args):
@@ -221,6 +227,6 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=int, default=2488, help="of the training split")
     parser.add_argument("--fields", type=int, help="for dense: how many images to fill in")
     parser.add_argument("--unary", default="stacked", help="for steps")
-    parser.add_argument("--side", type=int, default=256, help="of the crops, for sizes")
+    parser.add_argument("--side", type=int, default=96, help="of the crops, for sizes")
     arguments = parser.parse_args()
     rows[arguments.row](arguments)
