@@ -1,7 +1,7 @@
 """Many arrays in a few files, each a ``.npy`` vector of bytes that is named by its checksum.
 
 Files never change. A save keeps each earlier file whose blocks are all still needed, so growth
-appends, and nothing of a removed image stays behind.
+appends, and no array of a removed image stays behind.
 """
 
 import io
@@ -15,7 +15,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from skpmg.persistence._encoding import PLAIN_DTYPES
 from skpmg.persistence._errors import ModelFileError
-from skpmg.persistence._folder import ARRAY_FILE, damaged, write_whole
+from skpmg.persistence._folder import ARRAY_FILE, damaged, matches_its_name, write_whole
 from skpmg.persistence._types import IN_MEMORY
 
 _ALIGNMENT = 64
@@ -129,7 +129,7 @@ def _write_file(folder: Path, kind: str, blocks: Mapping[str, np.ndarray]) -> Fi
 def _open_file(folder: Path, file: File, verify: bool) -> np.ndarray:
     if not ARRAY_FILE.fullmatch(file["name"]):
         raise damaged(folder, f"it lists a file named {file['name']!r}")
-    path, checksum = folder / file["name"], xxh3_128()
+    path = folder / file["name"]
     try:
         stream = path.open("rb", buffering=0)
     except FileNotFoundError:
@@ -137,12 +137,6 @@ def _open_file(folder: Path, file: File, verify: bool) -> np.ndarray:
     with stream:
         if (size := stream.seek(0, io.SEEK_END)) != file["size"]:
             raise damaged(path, f"it has {size:,} bytes instead of {file['size']:,}")
-        if verify:
-            # Read, not mapped: the pages would count as this process's memory.
-            buffer = memoryview(bytearray(1 << 18))
-            stream.seek(0)
-            while count := stream.readinto(buffer):
-                checksum.update(buffer[:count])
-            if not path.stem.endswith(checksum.hexdigest()):
-                raise damaged(path, "it does not match its checksum")
+        if verify and not matches_its_name(path, stream):
+            raise damaged(path, "it does not match its checksum")
         return np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from skpmg.persistence._errors import ModelFileError
 
@@ -25,6 +25,16 @@ def damaged(path: Path, cause: str) -> ModelFileError:
     return ModelFileError(
         f"{path} is damaged: {cause}. Restore the folder from a copy, or save the model again."
     )
+
+
+def matches_its_name(path: Path, stream: Any) -> bool:
+    """Tell whether an open array file has the checksum that it is named by."""
+    # Read, not mapped: the pages would count as this process's memory.
+    checksum, buffer = xxh3_128(), memoryview(bytearray(1 << 18))
+    stream.seek(0)
+    while count := stream.readinto(buffer):
+        checksum.update(buffer[:count])
+    return path.stem.endswith(checksum.hexdigest())
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -93,26 +103,38 @@ def writing(folder: Path) -> Iterator[dict[str, Any] | None]:
     _check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
+        earlier = _sound_manifest(folder)
         try:
-            yield _sound_manifest(folder)
+            yield earlier
         finally:
-            _sweep(folder)
+            _sweep(folder, _names_in(earlier))
 
 
 def _check_destination(folder: Path) -> None:
     if (folder / MANIFEST).is_file():
         _check_version((folder / MANIFEST).read_bytes(), folder)
-    elif folder.exists() and not (folder.is_dir() and all(map(_is_ours, os.listdir(folder)))):
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
         raise FileExistsError(
             f"{folder} exists and is not a saved model, so it is left as it is. "
             "Pass a new or empty folder."
         )
 
 
-def _is_ours(name: str) -> bool:
-    """Whether an interrupted first save, or `storage`, may have left a file of this name."""
-    is_chunk = name.startswith("skpmg-") and name.endswith(".chunk")
-    return is_chunk or name in (_PARTIAL, _LOCK) or bool(ARRAY_FILE.fullmatch(name))
+def _is_ours(path: Path) -> bool:
+    """Whether an interrupted first save, or `storage`, left this file."""
+    return path.match("skpmg-*.chunk") or path.name in (_PARTIAL, _LOCK) or _is_array_file(path)
+
+
+def _is_array_file(path: Path) -> bool:
+    """A user's file may have such a name too, but not the checksum that goes with it."""
+    if ARRAY_FILE.fullmatch(path.name):
+        with contextlib.suppress(OSError), path.open("rb", buffering=0) as stream:
+            return matches_its_name(path, stream)
+    return False
+
+
+def _names_in(manifest: dict[str, Any] | None) -> set[str]:
+    return {file["name"] for file in manifest["files"]} if manifest else set()
 
 
 def _sound_manifest(folder: Path) -> dict[str, Any] | None:
@@ -122,13 +144,13 @@ def _sound_manifest(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-def _sweep(folder: Path) -> None:
+def _sweep(folder: Path, earlier: set[str]) -> None:
     manifest = _sound_manifest(folder)
     unused = {_PARTIAL}
     # A damaged manifest may yet be restored from a copy, and would need its files.
     if manifest is not None or not (folder / MANIFEST).exists():
-        unused.update(filter(ARRAY_FILE.fullmatch, os.listdir(folder)))
-        unused.difference_update(file["name"] for file in (manifest or {}).get("files", ()))
+        others = set(os.listdir(folder)) - _names_in(manifest)
+        unused.update(name for name in others if name in earlier or _is_array_file(folder / name))
     for name in unused:
         with contextlib.suppress(OSError):  # Windows keeps a mapped file; a later save gets it
             (folder / name).unlink()

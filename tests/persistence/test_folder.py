@@ -7,6 +7,7 @@ import shutil
 import signal
 import threading
 
+import numpy as np
 import pytest
 
 import skpmg
@@ -208,3 +209,14 @@ def test_a_load_meets_a_whole_model_while_others_save(small, grown, folder):
     while any(saver.is_alive() for saver in savers):
         answers.add(answer(skpmg.load(folder)))
     assert answers <= {answer(small), answer(grown)}
+
+
+def test_a_users_file_that_is_named_like_an_array_file_is_never_deleted(small, folder, tmp_path):
+    name = f"labels-{'0' * 32}.npy"
+    (tmp_path / "mine").mkdir()
+    for place in (folder, tmp_path / "mine"):
+        np.save(place / name, np.ones(3))
+    skpmg.save(small, folder)
+    with pytest.raises(FileExistsError):
+        skpmg.save(small, tmp_path / "mine")
+    assert (folder / name).exists() and (tmp_path / "mine" / name).exists()
