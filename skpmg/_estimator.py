@@ -80,13 +80,18 @@ class ImageEstimator(CallbackSupportMixin, BaseEstimator):
             if name.rpartition("__")[2] not in (*RUNNING_PARAMETERS, "storage")
         }
 
+    def _comparable(self, spelled: dict[str, str]) -> dict[str, str]:
+        """Bring spelled parameters that mean the same to one form."""
+        return spelled
+
     def _check_parameters_unchanged(self) -> None:
         """Refuse to grow a model under parameters that only `fit` could honour."""
         self._check_common_parameters()
-        for name, value in self._spell_parameters().items():
-            if value != self.fitted_params_.get(name, value):
+        fitted = self._comparable(self.fitted_params_)
+        for name, value in self._comparable(self._spell_parameters()).items():
+            if value != fitted.get(name, value):
                 raise ValueError(
-                    f"{name} has changed from {self.fitted_params_[name]} to {value} since fit, "
+                    f"{name} has changed from {fitted[name]} to {value} since fit, "
                     "and cannot apply to a fitted model. Set it back, or call fit."
                 )
 

@@ -91,10 +91,11 @@ class Graph(Tabled):
         """Offer the inverse of some images' matches to all the other images."""
         inboxes = self._inboxes(senders, workers)
         others = sorted(set(range(len(self.library))).difference(senders))
-        if not (inboxes and others):
+        mail = {image: [self._mail(inbox, image) for inbox in inboxes] for image in others}
+        others = [image for image in others if any(part.any() for part in mail[image])]
+        if not others:
             return self
-        mail = [[self._mail(inbox, image) for inbox in inboxes] for image in others]
-        results = workers.map(_receive, (self,), others, mail, title="Linking")
+        results = workers.map(_receive, (self,), others, [mail[i] for i in others], title="Linking")
         return self._with(others, results, workers)
 
     def restricted(self, library: Library, new_planes: np.ndarray, store: Store) -> "Graph":

@@ -425,6 +425,7 @@ class PatchMatchGraphTransformer(TransformerMixin, ImageEstimator, auto_wrap_out
         catalog = self.library_
         if isinstance(X, Integral | str):
             raise ValueError(f"X must be a list of images, ids or positions; got {X!r}. Pass [X].")
+        X = list(X) if isinstance(X, Iterator) else X
         are_numbers = all(isinstance(item, Integral) for item in X)
         for index, item in enumerate(X if are_numbers else check_images(X, allow=MatchField)):
             if are_numbers:

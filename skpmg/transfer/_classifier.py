@@ -31,7 +31,7 @@ from skpmg.transfer._training import Trainer, revoted
 from skpmg.transfer._votes import WEIGHTS
 
 _UNARIES = ("stacked", "votes", "linear", "boosted")
-# The unary is trained again once this share of the images is new or relabelled.
+# The unary is trained again once this share of the images has been added, changed or removed.
 _STALE_SHARE = 0.08
 
 
@@ -179,23 +179,28 @@ class LabelTransferClassifier(BaseSegmenter):
     def partial_fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Add labelled images, and any new classes, without matching the old ones again.
 
-        They vote at once. The unary is trained again when 8% of the images have been added or
-        relabelled since it last was, and adapted when there is a new class. The parameters are
-        those of `fit`. Fields must come from the transformer after its own `partial_fit`; with
-        them, or a frozen matcher, the unary stays as it is.
+        They vote at once, but a learnt unary gains most from them when it is trained again: when 8%
+        of the images have been added, relabelled or removed since it last was, or by `retrain`. A
+        new class adapts it. The parameters are those of `fit`.
+
+        With fields or a frozen matcher, call the transformer's `partial_fit` first. The unary then
+        stays as it is.
         """
         with self._fitting(X, y, 3) as progress:
             if not hasattr(self, "model_"):
                 self._fit(X, y, groups, progress)
                 return self
-            data, matcher = self._more_data(X, y, groups)
+            # A frozen transformer has grown since `matcher_` was copied from it.
+            matcher = new_matcher(self) if is_frozen(self) else self.matcher_
+            data, matcher = self._more_data(X, y, groups, matcher)
             with progress.step("match"):
                 if self._owns_matcher():
                     matcher._extend(intake_of(data))
             lessons = self.lessons_.with_images(
                 data, matcher, self._options(matcher), n_images=len(X)
             )
-            self._update(data, matcher, lessons, progress)
+            self._update(matcher, lessons, progress)
+            self._adopt(data)
         return self
 
     def relabel(self, X: Any, y: Any) -> Self:
@@ -216,13 +221,17 @@ class LabelTransferClassifier(BaseSegmenter):
         """
         check_is_fitted(self, "model_")
         with single_threaded():
-            data, matcher = self._more_data(X, y, None)
+            data, matcher = self._more_data(X, y, None, self.matcher_)
             lessons = self.lessons_.relabelled(data, matcher, self._options(matcher))
-            self._update(data, matcher, lessons, None)
+            self._update(matcher, lessons, None)
+            self._adopt(data)
         return self
 
     def remove(self, X: Any) -> Self:
-        """Take training images out of the library. The unary keeps what it learnt from them.
+        """Take training images out of the library.
+
+        The unary keeps what it learnt from them until it is trained again, as `partial_fit` says.
+        That happens at once if they held the last pixels of a class.
 
         Parameters
         ----------
@@ -232,17 +241,23 @@ class LabelTransferClassifier(BaseSegmenter):
         -------
         self
         """
-        check_is_fitted(self, "model_")
-        if not self._owns_matcher():
-            raise TypeError(
-                "This estimator does not own its matcher. Call remove on that, then fit."
-            )
-        self._check_parameters_unchanged()
+        self._check_owns_matcher("Call remove on that, then fit.")
         # Not positions: labels are found by id, so one of two copies cannot go alone.
         matcher = running(self, self.matcher_).remove(check_images(X, allow=MatchField))
-        lessons = self.lessons_.within(matcher.library_)
-        model = revoted(self, self.model_, lessons)
-        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
+        with single_threaded():
+            self._update(matcher, self.lessons_.within(matcher.library_), None)
+        return self
+
+    def retrain(self) -> Self:
+        """Train the unary and λ again on the present images and labels, with no matching.
+
+        Returns
+        -------
+        self
+        """
+        self._check_owns_matcher("Call fit, which matches nothing that the transformer holds.")
+        with single_threaded():
+            self._update(running(self, self.matcher_), self.lessons_, None, is_forced=True)
         return self
 
     def rank_for_labeling(self, X: Any) -> np.ndarray:
@@ -344,7 +359,8 @@ class LabelTransferClassifier(BaseSegmenter):
         trainer = Trainer.prepare(self, lessons, matcher, seed)
         model = trainer.train(progress)
         maps = trainer.out_of_fold(model) if scores_itself else []
-        self._keep(data, matcher, lessons.learnt(), model)
+        self._adopt(data)
+        self.matcher_, self.lessons_, self.model_ = matcher, lessons.learnt(), model
         self.seed_, self.fitted_params_ = seed, self._spell_parameters()
         return {e.position: part for e, part in zip(lessons.examples, maps, strict=False)}
 
@@ -368,16 +384,12 @@ class LabelTransferClassifier(BaseSegmenter):
             check_fields(self, data.items[0])
         return data, matcher
 
-    def _keep(self, data: TrainingSet, matcher: Any, lessons: Lessons, model: Model) -> None:
-        self._adopt(data)
-        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model
-
     def _options(self, matcher: Any) -> Any:
         learns = not is_one_of(self.unary, ["votes"]) or self.pairwise_weight == "auto"
         store = Store(None if matcher is None else matcher.storage)
         return Lessons.Options(learns, store, self.n_jobs, self._title("Reading labels"))
 
-    def _more_data(self, X: Any, y: Any, groups: Any) -> tuple[TrainingSet, Any]:
+    def _more_data(self, X: Any, y: Any, groups: Any, matcher: Any) -> tuple[TrainingSet, Any]:
         """Return further training images, and a copy of the matcher that is safe to change."""
         self._check_parameters_unchanged()
         data = self._training_set(X, y, groups, grow=True, image_format=self.image_format_)
@@ -386,7 +398,7 @@ class LabelTransferClassifier(BaseSegmenter):
         if (data.image_format is None) != (self.matcher_ is None):
             kind = "match fields" if self.matcher_ is None else "images"
             raise TypeError(f"This estimator was fitted on {kind}. Pass {kind} here too.")
-        matcher = running(self, self.matcher_)
+        matcher = running(self, matcher)
         if is_frozen(self):
             data = replace(data, items=matcher.transform(data.items))
         return data, matcher
@@ -394,15 +406,31 @@ class LabelTransferClassifier(BaseSegmenter):
     def _owns_matcher(self) -> bool:
         return self.matcher_ is not None and not is_frozen(self)
 
+    def _check_owns_matcher(self, advice: str) -> None:
+        check_is_fitted(self, "model_")
+        if not self._owns_matcher():
+            raise TypeError(f"This estimator does not own its matcher. {advice}")
+        self._check_parameters_unchanged()
+
+    def _comparable(self, spelled: dict[str, str]) -> dict[str, str]:
+        """Spell out the default matcher, which setting ``matcher__storage`` puts in place."""
+        if spelled["matcher"] != "None" or self.matcher_ is None:
+            return spelled
+        default = LabelTransferClassifier(matcher=PatchMatchGraphTransformer())._spell_parameters()
+        return spelled | {k: v for k, v in default.items() if k.startswith("matcher")}
+
     def _update(
-        self, data: TrainingSet, matcher: Any, lessons: Lessons, progress: FitProgress | None
+        self, matcher: Any, lessons: Lessons, progress: FitProgress | None, is_forced: bool = False
     ) -> None:
         """Take changed lessons, and train again if they call for it."""
-        moved = np.searchsorted(data.codec.labels, self.label_codec_.labels)
-        # A class that was listed but never seen has been learnt as absent, by both stages.
-        is_first_seen = bool(((self.lessons_.counts() == 0) & (lessons.counts()[moved] > 0)).any())
-        has_new_class = is_first_seen or data.codec.labels != self.label_codec_.labels
-        is_stale = is_first_seen or lessons.n_unlearnt >= _STALE_SHARE * len(lessons.examples)
+        if not np.any(counts := lessons.counts()):
+            raise ValueError("That would leave no labelled pixel.")
+        moved = np.searchsorted(lessons.codec.labels, self.label_codec_.labels)
+        had, has = self.lessons_.counts() > 0, counts[moved] > 0
+        has_new_class = (has & ~had).any() or len(counts) > len(moved)
+        # Both stages have learnt which of the listed classes occur.
+        is_stale = is_forced or (had != has).any()
+        is_stale |= lessons.n_unlearnt >= _STALE_SHARE * len(lessons.examples)
         if self._owns_matcher() and (is_stale or has_new_class):
             trainer = Trainer.prepare(self, lessons, matcher, self.seed_)
             if is_stale:
@@ -416,4 +444,4 @@ class LabelTransferClassifier(BaseSegmenter):
             )
         else:
             model = revoted(self, self.model_, lessons)
-        self._keep(data, matcher, lessons, model)
+        self.matcher_, self.lessons_, self.model_ = matcher, lessons, model

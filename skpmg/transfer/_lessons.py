@@ -39,7 +39,7 @@ class Lessons(Shipped):
     examples: tuple[Example, ...] = ()
     fields: tuple[MatchField, ...] | None = None  # of the examples, during a fit on fields
     n_seen: int = 0  # images passed for training, labelled or not
-    n_unlearnt: int = 0  # examples that are new or changed since the unary was trained
+    n_unlearnt: int = 0  # examples that were added, changed or removed since the unary was trained
 
     @classmethod
     def read(cls, data: TrainingSet, matcher: Any, options: Options, n_images: int) -> "Lessons":
@@ -70,7 +70,12 @@ class Lessons(Shipped):
             for example in lessons._read(data, index, options)
             if example is not None and example.counts.any()
         ]
-        n_seen, n_unlearnt = self.n_seen + n_images, self.n_unlearnt + len(new)
+        if self.examples and (outside := [e for e in new if e.ballot is None]):
+            raise ValueError(
+                f"Image {outside[0].position - self.n_seen} is not in the transformer's library, "
+                "so it could not vote. Pass it to the transformer's partial_fit first."
+            )
+        n_seen, n_unlearnt = self.n_seen + n_images, lessons.n_unlearnt + len(new)
         return replace(
             lessons, examples=(*lessons.examples, *new), n_seen=n_seen, n_unlearnt=n_unlearnt
         )
@@ -93,8 +98,6 @@ class Lessons(Shipped):
                 examples[number] = replace(
                     new, group=examples[number].group, position=examples[number].position
                 )
-        if not any(example.counts.any() for example in examples):
-            raise ValueError("That would leave no labelled pixel.")
         return replace(lessons, examples=tuple(examples), n_unlearnt=self.n_unlearnt + len(data))
 
     def within(self, catalog: Catalog) -> "Lessons":
@@ -106,7 +109,13 @@ class Lessons(Shipped):
             size = _shapes_of(catalog, example.id).prod(axis=1).sum() * self.detail**2
             if len(example.ballot) != size:
                 raise ValueError("These fields come from a library with other settings. Call fit.")
-        return replace(self, catalog=catalog, examples=tuple(kept))
+            if len(catalog.positions[example.id]) < len(self.catalog.positions[example.id]):
+                raise ValueError(
+                    f"The library has lost one of the copies of training image {example.position}, "
+                    "and their labels cannot be told apart. Call fit."
+                )
+        n_unlearnt = self.n_unlearnt + len(self.examples) - len(kept)
+        return replace(self, catalog=catalog, examples=tuple(kept), n_unlearnt=n_unlearnt)
 
     def learnt(self) -> "Lessons":
         """What remains to be kept once a unary is trained."""
@@ -151,7 +160,7 @@ class Lessons(Shipped):
         seats: list[Example | None] = [None] * len(self.catalog)
         free = {image_id: list(positions) for image_id, positions in self.catalog.positions.items()}
         for example in self.examples:
-            if free.get(example.id):
+            if example.ballot is not None and free.get(example.id):
                 seats[free[example.id].pop(0)] = example
         return seats
 
@@ -175,6 +184,7 @@ class Lessons(Shipped):
                     labels=recode(example.labels, _narrowest(codec)),
                     ballot=recode(example.ballot, np.int16),
                     counts=counts,
+                    digest=fingerprint(example.digest, moved),
                 )
             )
         return replace(self, codec=codec, examples=tuple(examples))

@@ -49,10 +49,13 @@ def new_matcher(params: Any) -> PatchMatchGraphTransformer:
 
 
 def running(params: Any, matcher: Any) -> Any:
-    """Copy a matcher, if there is one, with the present `memory`, `n_jobs` and `verbose`."""
+    """Copy a matcher, if there is one, with the present settings for how and where it works."""
+    if matcher is None:
+        return None
     matcher = copy.copy(matcher)
-    for name in RUNNING_PARAMETERS if matcher is not None else ():
+    for name in RUNNING_PARAMETERS:
         setattr(matcher, name, inward(params, name))
+    matcher.storage = getattr(_given(params), "storage", None)
     return matcher
 
 
