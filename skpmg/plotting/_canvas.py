@@ -1,8 +1,10 @@
 """What all displays draw with: panels, pictures, colours and literal text."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
+import cv2
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +22,8 @@ _PANEL_INCHES = 3.6
 _LEGEND_ROWS = 12
 # Strong colours, then pale ones; not the greys, which would pass for void.
 _TABLEAU = plt.get_cmap("tab20")(np.r_[0:14:2, 16, 18, 1:14:2, 17, 19])[:, :3]
+# Masks that are saved to be looked at use these greys beside 0.
+_GREY_LABELS = {255: (1.0, 0.85, 0.0), 128: (0.95, 0.1, 0.75), 127: (0.1, 0.95, 0.45)}
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -111,8 +115,22 @@ def distinct_colors(numbers: Any) -> np.ndarray:
     """Give each number an RGB colour that is the same in every picture."""
     numbers = np.asarray(numbers, np.int64)
     shades = numbers * _GOLDEN % 1, 0.85 - 0.2 * (numbers % 3), 0.95 - 0.25 * (numbers // 3 % 2)
-    is_small = ((numbers >= 0) & (numbers < len(_TABLEAU)))[..., None]
-    return np.where(is_small, _TABLEAU[numbers % len(_TABLEAU)], hsv_to_rgb(np.stack(shades, -1)))
+    is_small = ((numbers >= 0) & (numbers < 256))[..., None]
+    return np.where(is_small, _color_table()[numbers % 256], hsv_to_rgb(np.stack(shades, -1)))
+
+
+@cache
+def _color_table() -> np.ndarray:
+    """Give the numbers below 256 in turn the colour that lies furthest from all so far."""
+    fixed = dict(enumerate(_TABLEAU)) | _GREY_LABELS
+    cube = np.indices((9, 9, 9)).reshape(3, -1).T / 8
+    colors = np.vstack([*fixed.values(), cube[np.ptp(cube, axis=1) > 0.3]])
+    lab = cv2.cvtColor(colors[None].astype(np.float32), cv2.COLOR_RGB2Lab)[0]
+    distances = np.linalg.norm(lab[:, None] - lab, axis=2)
+    chosen = {number: row for row, number in enumerate(fixed)}
+    for number in sorted(set(range(256)) - set(fixed)):
+        chosen[number] = int(distances[list(chosen.values())].min(axis=0).argmax())
+    return colors[[chosen[number] for number in range(256)]]
 
 
 def names_of(labels: Sequence[int], class_names: Any) -> list[str]:

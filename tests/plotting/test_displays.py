@@ -4,6 +4,8 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
+from skimage.color import rgb2lab
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -20,6 +22,7 @@ from skpmg.plotting import (
     UncertaintyDisplay,
     VisualWordsDisplay,
 )
+from skpmg.plotting._canvas import distinct_colors
 
 X, y = make_scenes(7, shape=(48, 64))
 LIBRARY, IMAGE, TRUTH = X[:6], X[6], y[6]
@@ -240,3 +243,10 @@ def test_without_matplotlib_the_error_names_the_extra():
     program = "import sys; sys.modules['matplotlib'] = None; import skpmg.plotting"
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'pip install "skpmg[plot]"' in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "least"), [([0, 255], 60), ([0, 128, 255], 60), ([0, 127, 255], 60), (range(40), 15)]
+)
+def test_the_usual_sets_of_labels_get_colours_that_can_be_told_apart(labels, least):
+    assert pdist(rgb2lab(distinct_colors(list(labels)))).min() > least
