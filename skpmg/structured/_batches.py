@@ -14,7 +14,8 @@ _N_RUNS = 64  # more need fewer passes, and fewer make a pass cheaper
 
 def in_batches(problem: Problem) -> Problem:
     """Return a problem with the same objective and fewer samples, if the model is vectorised."""
-    if len(problem.X) < 2 * _N_RUNS or not _is_vectorized(problem.model):
+    are_arrays = isinstance(problem.X.items, np.ndarray) and isinstance(problem.Y, np.ndarray)
+    if len(problem.X) < 2 * _N_RUNS or not (are_arrays and _is_vectorized(problem.model)):
         return problem
     bounds = np.linspace(0, len(problem.X), _N_RUNS + 1).astype(int)
     X, Y = ([part[a:b] for a, b in pairwise(bounds)] for part in (problem.X.items, problem.Y))
@@ -22,13 +23,13 @@ def in_batches(problem: Problem) -> Problem:
 
 
 def _is_vectorized(model: Any) -> bool:
-    """Tell whether batch inference was written beside the single kind, and so agrees with it."""
-    single, batch = (
-        next((kind for kind in type(model).__mro__ if name in vars(kind)), None)
-        for name in ("loss_augmented_inference", "batch_loss_augmented_inference")
-    )
-    has_rest = hasattr(model, "batch_joint_feature") and hasattr(model, "batch_loss")
-    return batch is not None and batch is single and has_rest
+    """Tell whether each batch method was written beside its single one, and so agrees with it."""
+
+    def owner(name: str) -> type | None:
+        return next((kind for kind in type(model).__mro__ if name in vars(kind)), None)
+
+    names = "loss_augmented_inference", "joint_feature", "loss"
+    return all(owner(name) is owner(f"batch_{name}") is not None for name in names)
 
 
 class _Runs:

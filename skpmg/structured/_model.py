@@ -66,7 +66,8 @@ class StructuredModel(ABC):
 
     def batch_joint_feature(self, X: Sequence[Any], Y: Sequence[Any], Y_true: Any = None) -> Any:
         """Return the sum of the samples' joint features."""
-        return sum(self.joint_feature(x, y) for x, y in zip(X, Y, strict=True))
+        columns = (X, Y) if Y_true is None else (X, Y, Y_true)  # with pystruct's `rescale_C`
+        return sum(self.joint_feature(*sample) for sample in zip(*columns, strict=True))
 
     def batch_inference(self, X: Sequence[Any], w: np.ndarray, relaxed: bool | None = None) -> list:
         """Run ``inference`` on each sample."""

@@ -22,7 +22,7 @@ class OneSlackSSVM(BaseSSVM):
 
     The learner for short weight vectors, however badly scaled. Between passes of inference it
     cuts with the planes that it has stored, near the best point on the line to the QP's solution.
-    A model that has its own ``batch_loss_augmented_inference`` is given many samples at a time.
+    A model that has ``batch_`` methods of its own is given slices of arrays of samples.
 
     Parameters
     ----------

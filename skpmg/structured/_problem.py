@@ -85,12 +85,14 @@ class Problem(Shipped):
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yield ``(samples, normals, losses)`` in chunks: each slack is ``loss - normal @ w``."""
         size = max(_CHUNK_VALUES // len(w), 4 * effective_n_jobs(self.n_jobs))
+        # Exact steps put samples right on their margin, and some models cannot break that tie.
+        near = w * (1 + 1e-9)
         for start in range(0, len(samples), size):
             chunk = samples[start : start + size]
             if true_features is None:
-                found = self.each(partial(_plane, is_latent=self.is_latent), chunk.tolist(), w)
+                found = self.each(partial(_plane, is_latent=self.is_latent), chunk.tolist(), near)
             else:
-                found = self.each(_violator, chunk.tolist(), w)
+                found = self.each(_violator, chunk.tolist(), near)
             normals, losses = (np.array(column, float) for column in zip(*found, strict=True))
             if true_features is not None:
                 np.subtract(true_features[chunk], normals, out=normals)

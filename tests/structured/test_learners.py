@@ -3,8 +3,9 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.svm import LinearSVC
 
-from skpmg.structured import FrankWolfeSSVM, NSlackSSVM, OneSlackSSVM
+from skpmg.structured import FrankWolfeSSVM, NSlackSSVM, OneSlackSSVM, StructuredModel
 from tests.structured.toy_models import Chain, all_constraints, make_chains, objective
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -131,29 +132,49 @@ def test_bad_data(learner):
         learner(Chain()).fit(X, Y)
 
 
-class VectorizedChain(Chain):
-    batches = 0
+class Binary(StructuredModel):
+    """A vectorised SVM that, like pystruct's, has no answer for a sample right on its margin."""
+
+    size_joint_feature, batches = 3, 0
+
+    def joint_feature(self, x, y):
+        assert abs(y) == 1
+        return y * x / 2
+
+    def inference(self, x, w, relaxed=None):
+        return np.sign(x @ w)
 
     def loss_augmented_inference(self, x, y, w, relaxed=None):
-        return super().loss_augmented_inference(x, y, w)
+        return np.sign(x @ w - y)
+
+    def batch_joint_feature(self, X, Y, Y_true=None):
+        return Y @ X / 2
 
     def batch_loss_augmented_inference(self, X, Y, w, relaxed=None):
         self.batches += 1
-        return np.array(super().batch_loss_augmented_inference(X, Y, w))
+        return np.sign(X @ w - Y)
 
 
-@pytest.mark.parametrize("form", [list, np.array])
-def test_a_vectorized_model_gets_batches_and_reaches_the_same_optimum(form):
-    X, Y = map(form, make_chains(200))
-    fitted = OneSlackSSVM(VectorizedChain(), C=0.1).fit(X, Y)
-    assert fitted.model.batches == 64 * fitted.n_iter_
-    expected = objective(NSlackSSVM(Chain(), C=0.1).fit(X, Y).w, X, Y, 0.1)
-    assert objective(fitted.w, X, Y, 0.1) == pytest.approx(expected, rel=2e-3)
+class OtherLoss(Binary):
+    def loss(self, y, y_hat):
+        return float(y != y_hat)
 
 
-def test_inherited_batch_inference_is_not_trusted_over_a_new_single_one():
-    class Changed(VectorizedChain):
-        def loss_augmented_inference(self, x, y, w, relaxed=None):
-            return super().loss_augmented_inference(x, y, w)
+def binary_samples():
+    rng = np.random.default_rng(0)
+    Y = rng.choice([-1, 1], 200)
+    return rng.integers(-1, 2, (200, 3)) + Y[:, None] * [1.0, 1, 0], Y
 
-    assert OneSlackSSVM(Changed(), C=0.1).fit(*make_chains(200)).model.batches == 0
+
+@each_learner
+@pytest.mark.parametrize(
+    ("kind", "form"), [(Binary, np.array), (Binary, list), (OtherLoss, np.array)]
+)
+def test_batches_are_used_only_where_they_are_safe_and_ties_do_no_harm(learner, kind, form):
+    X, Y = binary_samples()
+    fitted = learner(kind()).fit(form(X), form(Y))
+    is_batched = (learner, kind, form) == (OneSlackSSVM, Binary, np.array)
+    assert fitted.model.batches == 64 * fitted.n_iter_ * is_batched
+    best = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**6).fit(X, Y).coef_[0]
+    reached, lowest = (w @ w / 2 + (1 - Y * (X @ w)).clip(0).sum() for w in (fitted.w, best))
+    assert reached == pytest.approx(lowest, rel=2e-3)
