@@ -1,5 +1,7 @@
 """The Potts model on a general graph."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -50,8 +52,9 @@ def alpha_expansion(
         Concave costs of each label's histogram.
     init : int array of shape (n_nodes,) or "coarse", optional
         The labels to start from; by default the cheapest of each node. "coarse" solves the unary
-        and pairwise terms from coarse to fine, and then offers only the labels of that solution.
-        With many labels it is many times faster, but another label might still lower the energy.
+        and pairwise terms from coarse to fine, and then offers only the labels of that solution and
+        the cheapest replacement for each. With many labels it is many times faster, but another
+        label might still lower the energy.
     max_cycles : int, optional
         The most passes over the labels; by default as many as lower the energy.
 
@@ -72,7 +75,7 @@ def alpha_expansion(
     is_coarse = isinstance(init, str) and init == "coarse"
     if is_coarse and len(unary) > SMALL_GRAPH and unary.shape[1] > 2:
         labels = coarse_to_fine(unary, graph, max_cycles=1)
-        offered = np.unique(labels).tolist()
+        offered = _shortlist(unary, labels, label_costs)
     else:
         start = unary.argmin(axis=1) if init is None or is_coarse else init
         labels = check_labels("init", start, unary)
@@ -114,6 +117,15 @@ def energy(
     total = unary[np.arange(len(labels)), labels].sum(dtype=np.float64)
     total += weights[labels[edges[:, 0]] != labels[edges[:, 1]]].sum(dtype=np.float64)
     return float(total) + (0.0 if terms is None else count_energy(terms, labels))
+
+
+def _shortlist(unary: np.ndarray, labels: np.ndarray, label_costs: Any) -> list[int]:
+    """List the labels in use, and those that could take over from one at a lower label cost."""
+    used = np.unique(labels).tolist()
+    if label_costs is None:
+        return used
+    heirs = [int((unary[labels == label].sum(axis=0) + label_costs).argmin()) for label in used]
+    return sorted({*used, *heirs})
 
 
 def _check_model(

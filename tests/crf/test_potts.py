@@ -136,3 +136,8 @@ def test_a_coarse_start_ends_near_the_energy_of_offering_every_label(seed):
 def test_a_coarse_start_changes_nothing_on_a_small_graph():
     model = random_model(6, n=60, n_labels=5)
     np.testing.assert_array_equal(alpha_expansion(**model, init="coarse"), alpha_expansion(**model))
+
+
+def test_a_coarse_start_finds_a_label_that_wins_only_by_its_label_cost():
+    model = np.tile([0, 0.001, 5], (900, 1)), *grid_edges(np.ones((2, 30, 30)))
+    assert set(alpha_expansion(*model, label_costs=[100, 0, 0], init="coarse")) == {1}
