@@ -82,12 +82,12 @@ def check_groups(groups: Any, n_images: int) -> list[str] | None:
     return [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
 
 
-def seeded_clone(classifier: Any, seed: int) -> Any:
-    """Clone a user's classifier, and give `seed` to each part of it that has none."""
+def prepared_clone(classifier: Any, seed: int) -> Any:
+    """Clone a user's classifier so that it is seeded, and gives one score for each class."""
     classifier = clone(classifier)
-    unseeded = [
-        name
-        for name, value in classifier.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return classifier.set_params(**dict.fromkeys(unseeded, seed))
+    for name, value in classifier.get_params().items():
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            classifier.set_params(**{name: seed})
+        elif name.rpartition("__")[2] == "decision_function_shape":
+            classifier.set_params(**{name: "ovr"})  # an SVC learns the same either way
+    return classifier

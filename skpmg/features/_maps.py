@@ -10,6 +10,7 @@ from sklearn.base import clone
 from skpmg.features._axes import principal_axes
 
 _SAMPLE_CELLS = 30_000
+_LARGEST_VALUE = 1e15  # whose square still fits a float32
 
 
 def is_feature_source(source: Any) -> bool:
@@ -32,12 +33,29 @@ def compute_feature_map(source: Any, pixels: np.ndarray, name: str) -> np.ndarra
     """Return the float32 ``(h, w, c)`` map of a uint8 ``(H, W, C)`` image."""
     pixels = pixels.copy()  # the user's code may write to it
     result = source.transform([pixels])[0] if hasattr(source, "transform") else source(pixels)
-    values = np.asarray(result, np.float32)
-    if values.ndim not in (2, 3) or not values.size:
-        raise ValueError(f"The features of {name} have shape {values.shape}, not (h, w, c).")
-    if not np.isfinite(values).all():
-        raise ValueError(f"The features of {name} hold NaN or infinity.")
-    return np.atleast_3d(values)
+    values = np.asarray(result)
+    if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The features of {name} have type {values.dtype} and shape {values.shape}, not "
+            "(h, w, c) numbers."
+        )
+    if not max(-float(values.min()), float(values.max())) < _LARGEST_VALUE:
+        raise ValueError(f"The features of {name} hold NaN or infinity, or huge values.")
+    if values.ndim == 3 and _has_channels_first(values.shape, pixels.shape):
+        raise ValueError(
+            f"The features of {name} have shape {values.shape}, which looks like channels first. "
+            "Return np.moveaxis(values, 0, -1), of shape (h, w, c)."
+        )
+    return np.atleast_3d(values.astype(np.float32, copy=False))
+
+
+def _has_channels_first(shape: Sequence[int], image_shape: Sequence[int]) -> bool:
+    """A map has its image's proportions, or is square if a network squeezed the image."""
+
+    def misfit(height: int, width: int) -> float:
+        return min(abs(np.log(height / width / r)) for r in (1, image_shape[0] / image_shape[1]))
+
+    return min(shape) > 2 and misfit(*shape[:2]) > np.log(2) and misfit(*shape[1:]) < 0.1
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,9 @@ class PrecomputedFeatures(BaseEstimator):
         ids = [Picture(np.atleast_3d(image)).id for image in X]
         if not self.positions_.keys() >= set(ids):
             raise ValueError(
-                "An image is not among those given to PrecomputedFeatures. List the images to "
-                "label there too, as uint8. It must not be resized first: leave the graph's scale "
-                "and max_size unset, and give the latent CRF scale=1."
+                "An image is not among those given to PrecomputedFeatures, as the estimator reads "
+                "it. List the images to label there too. Convert 16-bit or float measurements to "
+                "uint8 first, for both. And let nothing resize them: leave the graph's scale and "
+                "max_size unset, and give the latent CRF scale=1."
             )
         return [np.asarray(self.maps[self.positions_[key]]) for key in ids]

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from skpmg.features._maps import compute_feature_map
 from skpmg.latent._sift import dense_sift
 
 
@@ -23,23 +24,9 @@ def describe_keypoints(pixels: np.ndarray, descriptor: Any, step: int) -> np.nda
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if is_rgb else pixels.mean(axis=2)
         # Euclidean distance between roots is Hellinger's, which suits histograms (RootSIFT).
         return np.sqrt(dense_sift(grey, step).reshape(-1, 128), dtype=np.float32)
-    features = _feature_map(pixels, descriptor)
+    features = compute_feature_map(descriptor, pixels, "an image, from descriptor,")
     cells = (grid_positions(pixels.shape, step) + 0.5) / pixels.shape[:2] * features.shape[:2]
-    return features[*cells.astype(np.intp).T].astype(np.float32)
-
-
-def _feature_map(pixels: np.ndarray, descriptor: Any) -> np.ndarray:
-    image = pixels.copy()
-    is_transformer = hasattr(descriptor, "transform")
-    features = np.asarray(descriptor.transform([image])[0] if is_transformer else descriptor(image))
-    if features.ndim not in (2, 3) or not features.size or features.dtype.kind not in "biuf":
-        raise ValueError(
-            f"descriptor returned {features.dtype} of shape {features.shape}. Return one map of "
-            "numbers (h, w, n_features) per image."
-        )
-    if not np.abs(features, dtype=np.float64).max() < 1e15:
-        raise ValueError("descriptor returned NaN, infinite or huge values. Return finite ones.")
-    return np.atleast_3d(features)
+    return features[*cells.astype(np.intp).T]
 
 
 @lru_cache(maxsize=16)

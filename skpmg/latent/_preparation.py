@@ -11,6 +11,7 @@ from skpmg._base import TrainingSet
 from skpmg._cache import fingerprint, random_seed, remember
 from skpmg._maps import resize_labels, resize_map
 from skpmg._parallel import parallel_map
+from skpmg._parameters import is_one_of
 from skpmg._resources import check_fits_in_memory
 from skpmg.features._maps import fit_feature_source
 from skpmg.graph._duplicates import lookalikes, number_groups, thumbnail
@@ -109,9 +110,9 @@ def pooled_costs(sites: Sites, probabilities: np.ndarray) -> np.ndarray:
     return -np.log(sites.mean(full).clip(LEAST_PROBABILITY))
 
 
-def class_offsets(unary: Any, class_weights: np.ndarray) -> np.ndarray:
-    """Return the costs that weigh label transfer's probabilities, unless it does so itself."""
-    if unary.class_weight is not None:
+def class_offsets(estimator: Any, unary: Any, class_weights: np.ndarray) -> np.ndarray:
+    """Return the costs that weigh label transfer's probabilities. "auto" defers to its own."""
+    if unary.class_weight is not None and is_one_of(estimator.class_weight, ("auto",)):
         return np.zeros(len(class_weights), np.float32)
     return -np.log((class_weights / class_weights.max()).clip(1e-12), dtype=np.float32)
 

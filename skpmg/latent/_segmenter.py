@@ -251,7 +251,7 @@ class LatentCRFBoFSegmenter(BaseSegmenter):
                 class_weights = self._weights_of_classes(data, examples)
                 offsets = np.zeros(len(class_weights), np.float32)
                 if uses_transfer(self):
-                    offsets = class_offsets(unary, class_weights)
+                    offsets = class_offsets(self, unary, class_weights)
                     examples = [with_unary(e, e.scene.unary + e.cells * offsets) for e in examples]
                 else:
                     unary, examples = with_histogram_unary(

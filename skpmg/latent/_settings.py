@@ -10,8 +10,8 @@ from skpmg._parameters import (
     check_integer,
     check_real,
     is_one_of,
+    prepared_clone,
     refuse,
-    seeded_clone,
 )
 from skpmg.latent._chi2_svm import Chi2SVM
 from skpmg.latent._learning import MODELS, SOLVERS
@@ -102,7 +102,7 @@ def make_unary(estimator: Any, seed: int) -> Any:
     if is_one_of(estimator.unary, ("chi2_svm",)):
         return Chi2SVM(random_state=seed)
     if not uses_transfer(estimator):
-        return seeded_clone(estimator.unary, seed)
+        return prepared_clone(estimator.unary, seed)
     return _transfer_unary(estimator, seed)
 
 

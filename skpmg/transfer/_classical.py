@@ -13,7 +13,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from skpmg._parallel import parallel_map, without_openmp
-from skpmg._parameters import seeded_clone
+from skpmg._parameters import prepared_clone
 from skpmg.features._filters import filter_bank, to_bands
 from skpmg.features._pooling import blur
 from skpmg.transfer._boosting import BoostedTrees
@@ -128,7 +128,7 @@ def _fit_one(kind: Any, rows: Rows, seed: int, fold: int) -> Any:
         )
     with without_openmp():
         if not isinstance(kind, str):
-            return seeded_clone(kind, seed).fit(values, labels)
+            return prepared_clone(kind, seed).fit(values, labels)
         return Calibration.fit(values, labels, kind == "boosted", seed)
 
 

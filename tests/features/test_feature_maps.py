@@ -126,7 +126,7 @@ def test_the_record_of_fitted_parameters_does_not_spell_out_the_maps():
 @pytest.mark.parametrize(
     ("features", "message"),
     [
-        (lambda image: np.ones(5), r"image \d have shape \(5,\)"),
+        (lambda image: np.ones(5), r"image \d have type float64 and shape \(5,\)"),
         (lambda image: np.full((4, 4), np.nan), "NaN"),
         (lambda image: np.ones((4, 4, 1 + image[0, 0, 0])), "one depth"),
         (PrecomputedFeatures(X[:2], MAPS[:2]), "not among those given"),
@@ -136,3 +136,10 @@ def test_the_record_of_fitted_parameters_does_not_spell_out_the_maps():
 def test_bad_maps_are_refused(features, message):
     with pytest.raises(ValueError, match=message):
         PatchMatchGraphTransformer(features=features).fit(X[:3])
+
+
+@pytest.mark.parametrize("shape", [(384, 3, 4), (384, 16, 16), (3, 48, 64)])
+def test_a_map_with_its_channels_first_is_refused(shape):
+    graph = PatchMatchGraphTransformer(features=lambda image: np.ones(shape))
+    with pytest.raises(ValueError, match="channels first"):
+        graph.fit([np.zeros((48, 64, 3), np.uint8)])

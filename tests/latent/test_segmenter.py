@@ -275,8 +275,8 @@ def test_fitted_state_is_plain_data():
         ({"unary": "transfer", "model": "pairwise"}, "n_words=16 cannot apply"),
         ({"superpixels": lambda image: image[..., 0], "superpixel_size": 9}, "callable"),
         ({"superpixels": lambda image: image}, "superpixels returned"),
-        ({"descriptor": lambda image: image.ravel()}, "descriptor returned"),
-        ({"descriptor": lambda image: image * np.nan}, "descriptor returned NaN"),
+        ({"descriptor": lambda image: image.ravel()}, "from descriptor, have type"),
+        ({"descriptor": lambda image: image * np.nan}, "from descriptor, hold NaN"),
     ],
 )
 def test_bad_and_idle_settings_are_refused(settings, message):

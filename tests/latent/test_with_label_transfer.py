@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 from skpmg.datasets import make_scenes
 from skpmg.graph import PatchMatchGraphTransformer
@@ -67,3 +68,23 @@ def test_one_small_grey_image():
 def test_settings_that_the_unary_cannot_keep_are_refused(setting):
     with pytest.raises(ValueError, match=f"Pass {next(iter(setting))} to the Latent"):
         LatentCRFBoFSegmenter(unary=LabelTransferClassifier(**setting)).fit(X, Y)
+
+
+def test_class_weight_counts_beside_the_unarys_own():
+    images, masks = make_scenes(5, shape=(32, 40))
+    unary = LabelTransferClassifier(unary="votes", class_weight="balanced")
+    model = LatentCRFBoFSegmenter("unary", unary=unary)
+    assert 0 in model.fit(images[:4], masks[:4]).predict(images[4:])[0]
+    model.set_params(class_weight={0: 0})
+    assert 0 not in model.fit(images[:4], masks[:4]).predict(images[4:])[0]
+
+
+def test_a_one_against_one_svm_scores_as_one_against_the_rest():
+    images, masks = make_scenes(3, shape=(24, 32))
+    first, second = (
+        LatentCRFBoFSegmenter("unary", unary=SVC(decision_function_shape=shape), n_words=8)
+        .fit(images, masks)
+        .predict_proba(images[:1])[0]
+        for shape in ("ovo", "ovr")
+    )
+    np.testing.assert_array_equal(first, second)
