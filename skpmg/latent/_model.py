@@ -18,7 +18,7 @@ UNITS = {
     "words": 1.0,
     "knots": 0.5,
     "dictionary": 1.0,
-    "structure": 0.25,
+    "structure": 0.06,  # a larger ρ hides the best labelling from the alternation
 }
 _NEVER_NEGATIVE = ("unary", "pairwise", "label", "knots")  # the others can be shifted freely
 _TRAINING_CYCLES = 1
