@@ -62,7 +62,7 @@ class Rows(NamedTuple):
     folds: np.ndarray
     tiles: np.ndarray
     blocks: np.ndarray  # where each map's columns start, and the last one's end
-    rates: np.ndarray  # for each class, the share of its pixels that was drawn
+    rates: np.ndarray  # for each class, the share of its pixels in the whole course that was drawn
     tile_images: np.ndarray
     notes: list[Any]  # what the describer said of each tile
 
@@ -235,6 +235,8 @@ class Course(Shipped):
         labels, folds, depths, images, notes = zip(*others, strict=True)
         tiles = np.arange(len(labels)).repeat([len(part) for part in labels])
         columns = values, np.concatenate(labels), np.concatenate(folds), tiles
+        # The chosen images may be richer in rare classes than the whole set is.
+        rates = rates * counts.clip(1) / self.counts.clip(1)
         return Rows(*columns, np.cumsum([0, *depths[0]]), rates, np.array(images), list(notes))
 
 

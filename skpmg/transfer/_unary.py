@@ -10,6 +10,7 @@ from skpmg.transfer._view import View
 # Keeps the log of a class without votes finite, and gives a pixel without any the class prior.
 _VOTE_FLOOR = 1e-3
 _TILT_POWERS = (0.0, 0.15, 0.3, 0.45, 0.6, 0.8)
+_ENOUGH_GAIN = 0.9  # the least tilt that brings this share of the best one's gain is taken
 
 
 class Unary(Protocol):
@@ -70,4 +71,6 @@ def best_tilt(
         predicted = (logits + power * rarity).argmax(axis=1)
         return merit(count_hits(labels, predicted, len(counts), weights))
 
-    return np.exp(max(_TILT_POWERS, key=score) * rarity)
+    # The score is flat around its peak, while pixel accuracy and mean IoU fall beyond it.
+    gains = np.array([score(power) for power in _TILT_POWERS]) - score(0)
+    return np.exp(_TILT_POWERS[np.argmax(gains >= _ENOUGH_GAIN * gains.max())] * rarity)

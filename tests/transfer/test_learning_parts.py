@@ -3,11 +3,15 @@ import pytest
 from scipy.special import log_softmax
 from sklearn.kernel_ridge import KernelRidge
 
+from skpmg import LabelTransferClassifier
 from skpmg._maps import resize_map
+from skpmg.datasets import make_scenes
 from skpmg.transfer._boosting import BoostedTrees
 from skpmg.transfer._columns import dense_columns, halve, restore, sample_columns
 from skpmg.transfer._network import Network, Schedule, _backpropagate, softmax, statistics
 from skpmg.transfer._scene import SceneModel
+from skpmg.transfer._training import Trainer
+from skpmg.transfer._unary import best_tilt
 
 RANDOM = np.random.default_rng(0)
 MAPS = [
@@ -104,3 +108,21 @@ def test_boosted_trees_are_walked_rightly_and_learn_interactions():
         ]
     assert np.allclose(scores[-1], expected, atol=1e-3)
     assert np.mean(scores[2000:].argmax(axis=1) == labels[2000:]) > 0.93
+
+
+def test_sampling_rates_undo_to_the_whole_sets_class_shares():
+    images, masks = make_scenes(6, shape=(32, 40))
+    masks = [np.full_like(masks[0], 9), *masks[1:]]
+    model = LabelTransferClassifier(unary="votes").fit(images, masks)
+    course = Trainer.prepare(model, model.lessons_, model.matcher_, 0).course
+    rows = course.sample(lambda _, __, view, ___: ([view.votes()], None), 10**6, [0, 1])
+    totals = np.bincount(rows.labels, 1 / rows.rates[rows.labels], course.n_classes)
+    np.testing.assert_allclose(totals[totals > 0], course.counts[totals > 0])
+
+
+def test_the_tilt_goes_no_further_than_it_gains_much():
+    # A tilt of 0.15 finds 95 of the rare class's 100 pixels; the last 5 need 0.6.
+    margins = np.repeat([9.0, 0.1, 0.5], [10_000, 95, 5]) * np.log(100)
+    logits, labels = np.column_stack([margins, 0 * margins]), np.repeat([0, 1], [10_000, 100])
+    tilt = best_tilt(logits, labels, np.ones(len(labels)), np.bincount(labels))
+    np.testing.assert_allclose(tilt, [1, 100**0.15], rtol=1e-5)
