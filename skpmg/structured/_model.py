@@ -66,7 +66,7 @@ class StructuredModel(ABC):
 
     def batch_joint_feature(self, X: Sequence[Any], Y: Sequence[Any], Y_true: Any = None) -> Any:
         """Return the sum of the samples' joint features."""
-        columns = (X, Y) if Y_true is None else (X, Y, Y_true)  # with pystruct's `rescale_C`
+        columns = (X, Y, Y_true) if getattr(self, "rescale_C", False) else (X, Y)
         return sum(self.joint_feature(*sample) for sample in zip(*columns, strict=True))
 
     def batch_inference(self, X: Sequence[Any], w: np.ndarray, relaxed: bool | None = None) -> list:

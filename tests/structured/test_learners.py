@@ -178,3 +178,15 @@ def test_batches_are_used_only_where_they_are_safe_and_ties_do_no_harm(learner, 
     best = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**6).fit(X, Y).coef_[0]
     reached, lowest = (w @ w / 2 + (1 - Y * (X @ w)).clip(0).sum() for w in (fitted.w, best))
     assert reached == pytest.approx(lowest, rel=2e-3)
+
+
+def test_the_truth_reaches_joint_feature_only_in_a_model_that_rescales_by_it():
+    class Rescaled(Chain):
+        rescale_C = True
+
+        def joint_feature(self, x, y, truth):
+            return 2 * super().joint_feature(x, y)
+
+    X, Y = make_chains()
+    plain = Chain().batch_joint_feature(X, Y, Y)
+    np.testing.assert_allclose(Rescaled().batch_joint_feature(X, Y, Y), 2 * plain)
